@@ -1,0 +1,187 @@
+"""The two ways that a Viterbi search follows a stream: whole utterances, and keywords anywhere."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+from rtasr.ext.environment cimport Environment
+from rtasr.ext.graph cimport NO_WORD, Node
+from rtasr.ext.stream cimport Signal, Watcher
+from rtasr.ext.viterbi cimport Token, Viterbi
+
+import numpy as np
+
+cdef float NEVER = 1e29
+# Evidence of speech is a clipped running sum of how much better garbage fits than silence.
+cdef float EVIDENCE_STEP = 3, EVIDENCE_NEEDED = 7, EVIDENCE_MOST = 10
+cdef float VOICE_RANGE = 5      # nats under the speech level; what is fainter is background
+cdef int LEAST_SPEECH = 4       # frames
+cdef int PAUSE = 30             # frames without speech that end a stretch of it
+cdef float RIVAL_BEAM = 30
+cdef float DOUBTFUL_COST = 0    # a path that fits worse than garbage is probably other talk
+cdef int PEAK_WAIT = 10
+cdef int LONGEST_KEYWORD = 400
+LONGEST_UTTERANCE = 2000
+
+
+cdef class SpeechWatcher(Watcher):
+    """Runs the search, and notes which frames hold speech of any kind."""
+
+    cdef readonly Viterbi search
+    cdef float evidence
+    cdef readonly int64_t first_voice, last_voice
+    cdef readonly int voiced
+    cdef uint8_t[::1] voice  # a ring beside the frames
+
+    def __init__(self, Environment environment not None, Viterbi search not None):
+        Watcher.__init__(self, environment)
+        self.search, self.voice = search, np.zeros(environment.frames.mask + 1, np.uint8)
+        search.scorer.environment, search.scorer.frames = environment, environment.frames
+
+    def speech(self, int64_t first, int64_t end, float level):
+        """How many of these frames hold speech, each counted by how near it comes to `level`."""
+        cdef float total = 0
+        cdef int64_t frame
+        for frame in range(max(first, self.start), min(end, self.frame)):
+            if self.voice[frame & self.environment.frames.mask]:
+                total += max(0, min(1, 1.25 + (self.environment.frames.level(frame) - level) / 3))
+        return total
+
+    cdef int64_t needs(self) noexcept nogil:
+        return self.frame - self.frame % self.search.scorer.batch + self.search.scorer.batch + self.search.scorer.lookahead
+
+    cdef int adapt(self) except -1 nogil:
+        self.search.scorer.refresh()
+        return 0
+
+    cdef int begin(self) except -1 nogil:
+        self.evidence = self.voiced = 0
+        self.first_voice = self.last_voice = self.start
+        return self.search.restart(self.start)
+
+    cdef int advance(self) except -1 nogil:
+        self.search.step()
+        cdef float voice = self.search.scorer.voice[self.search.scorer.phase]
+        self.evidence = max(0, min(self.evidence + max(-EVIDENCE_STEP, min(voice, EVIDENCE_STEP)), EVIDENCE_MOST))
+        cdef bint speech = (voice > 0 and self.evidence >= EVIDENCE_NEEDED
+                            and self.environment.frames.level(self.frame - 1) > self.environment.level - VOICE_RANGE)
+        self.voice[(self.frame - 1) & self.environment.frames.mask] = speech
+        if speech:
+            self.first_voice = self.first_voice if self.voiced else self.frame - 1
+            self.last_voice = self.frame
+            self.voiced += 1
+        return 0
+
+    cdef bint paused(self) noexcept nogil:
+        return self.frame - self.last_voice >= (PAUSE if self.voiced else PAUSE + 10)
+
+
+@cython.final
+cdef class UtteranceWatcher(SpeechWatcher):
+    """Ends an utterance after a pause whose length depends on what the grammar says can follow."""
+
+    cdef public int finished_wait, complete_wait, unfinished_wait, doubtful_wait  # in frames
+    cdef public int64_t not_before  # a decision that Python has put off
+    cdef int longest, shown
+    cdef bint announced
+
+    def __init__(self, environment, search, int finished_wait, int complete_wait, int unfinished_wait):
+        SpeechWatcher.__init__(self, environment, search)
+        self.finished_wait, self.complete_wait, self.unfinished_wait = finished_wait, complete_wait, unfinished_wait
+        self.doubtful_wait, self.longest = PAUSE, LONGEST_UTTERANCE
+
+    cdef int begin(self) except -1 nogil:
+        self.shown, self.not_before = NO_WORD, 0
+        return SpeechWatcher.begin(self)
+
+    cdef int step(self) except -1 nogil:
+        self.advance()
+        if self.search.time >= self.longest or not self.search.active:
+            return self.finish()
+        if self.frame % self.search.scorer.batch:
+            return Signal.NOTHING
+        cdef int record = self.search.leading_record(), wait, word
+        cdef const Node *node = &self.search.graph.node[self.search.tokens[self.search.leader].node]
+        if self.search.records[record].node < 0 or self.voiced < LEAST_SPEECH and self.search.best > -RIVAL_BEAM:
+            return self.finish() if self.paused() and not node.unit else Signal.NOTHING
+        if not node.unit and self.frame >= self.not_before:
+            if node.final > NEVER:
+                wait = self.unfinished_wait
+            elif node.count or self.has_rival():
+                wait = self.complete_wait
+            else:
+                wait = self.finished_wait
+            if self.search.time - self.search.records[record].end >= wait and self.frame - self.last_voice >= (
+                    self.doubtful_wait if self.search.best > DOUBTFUL_COST else self.finished_wait - 4):
+                return Signal.DECIDE
+        if self.frame % 12 == 0 and self.search.best < DOUBTFUL_COST:
+            word = self.words_hash(record)
+            if word != self.shown:
+                self.shown = word
+                return Signal.PARTIAL
+        return Signal.NOTHING
+
+    cdef int finish(self) except -1 nogil:
+        if self.voiced >= LEAST_SPEECH or self.search.best < -RIVAL_BEAM:
+            return Signal.DECIDE
+        return Signal.QUIET
+
+    cdef int words_hash(self, int record) noexcept nogil:
+        cdef unsigned total = NO_WORD
+        while self.search.records[record].node >= 0:
+            if self.search.graph.node[self.search.records[record].node].word != NO_WORD:
+                total = total * 1000003U + self.search.graph.node[self.search.records[record].node].word
+            record = self.search.records[record].previous
+        return <int>total
+
+    cdef bint has_rival(self) noexcept nogil:
+        """Whether a path that could go on is nearly as good, having itself paused."""
+        cdef const Token *token
+        cdef int i
+        for i in range(self.search.active):
+            token = &self.search.tokens[i]
+            if (not self.search.graph.node[token.node].unit and self.search.graph.node[token.node].count
+                    and token.costs[3] < self.search.best + RIVAL_BEAM
+                    and self.search.records[<int><unsigned>token.backs[3]].node >= 0):
+                return True
+        return False
+
+
+@cython.final
+cdef class KeywordWatcher(SpeechWatcher):
+    """Offers each peak of a keyword's likelihood ratio once."""
+
+    cdef public float most_cost                     # of a candidate
+    cdef readonly int64_t found_start, found_end    # the latest candidate
+    cdef float found_cost
+    cdef bint waiting
+
+    def __init__(self, environment, Viterbi search not None, float most_cost):
+        SpeechWatcher.__init__(self, environment, search)
+        self.most_cost, search.spotting = most_cost, True
+
+    cdef int begin(self) except -1 nogil:
+        self.waiting, self.found_end = False, -1
+        return SpeechWatcher.begin(self)
+
+    cdef int step(self) except -1 nogil:
+        self.advance()
+        cdef int record = self.search.best_ending()
+        cdef float cost = self.search.records[record].cost if record >= 0 else NEVER
+        cdef int64_t start
+        if cost < self.most_cost:
+            while self.search.records[record].node >= 0:
+                record = self.search.records[record].previous
+            start = self.search.origin + self.search.records[record].end
+            if cost < self.found_cost or start >= self.found_end and not self.waiting:
+                self.found_start, self.found_end, self.found_cost, self.waiting = start, self.frame, cost, True
+        if self.search.time >= 2 * LONGEST_KEYWORD:
+            self.search.forget(LONGEST_KEYWORD)
+        if self.waiting:
+            return self.finish() if self.frame - self.found_end >= PEAK_WAIT else Signal.NOTHING
+        return Signal.QUIET if self.paused() else Signal.NOTHING
+
+    cdef int finish(self) except -1 nogil:
+        if not self.waiting:
+            return Signal.QUIET
+        self.waiting = False
+        return Signal.DECIDE

@@ -1,0 +1,29 @@
+from libc.stdint cimport int8_t, int64_t, uint8_t
+
+from rtasr.ext.compensation cimport Compensation
+from rtasr.ext.projection cimport Projection
+from rtasr.ext.scorer cimport Scorer
+from rtasr.ext.simd cimport BATCH, MAX_DIMS
+
+
+cdef class GmmScorer(Scorer):
+    cdef readonly Projection projection
+    cdef readonly Compensation compensation
+    cdef int dims, block_size           # floats in a folded block
+    cdef const int[::1] first_block     # (pdfs + 1,)
+    cdef const int8_t[:, :, ::1] means, deviations      # (blocks, BLOCK, dims)
+    cdef const float[:, ::1] weight_costs               # (blocks, BLOCK)
+    cdef const uint8_t[:, ::1] classes
+    cdef const float[:, ::1] steps      # (3, dims): the mean's step and origin, and the deviation's step
+    cdef float[:, :, ::1] table         # (classes, 5, MAX_DIMS), as the fold kernel wants it
+    cdef float[:, ::1] folded           # blocks in the order of first use
+    cdef int[::1] slots                 # each pdf's first row in `folded`, or -1
+    cdef int64_t[::1] versions          # of the table that each pdf was folded with
+    cdef int64_t version
+    cdef int used
+    cdef float[:, ::1] moments          # (BATCH, 2 MAX_DIMS): the batch's features, then their squares
+    cdef float uncertainty[BATCH * MAX_DIMS]
+
+    cdef void tabulate(self) noexcept nogil
+    cdef const float *blocks(self, int pdf) noexcept nogil
+    cdef int nearest(self, int pdf) noexcept nogil

@@ -1,0 +1,102 @@
+"""What the search asks of an acoustic model: the cost of a pdf at a frame, computed lazily and in batches.
+
+Costs are relative to the better of silence and garbage, so a path's cost is a likelihood ratio.
+"""
+
+import numpy as np
+
+from rtasr.ext.simd import zeros
+
+cdef float MUTED_COST = 8    # of speech in a frame that cannot hold any
+cdef float MUTED_BELOW = 14  # nats under the speech level: about 60 dB
+cdef int64_t NO_BATCH = -1000
+
+
+cdef class Scorer:
+    def __init__(self, stay, int batch, int lookahead):
+        if not 0 < batch <= BATCH or len(stay) <= GARBAGE:
+            raise ValueError("a scorer needs a silence and a garbage pdf, and batches of one to four frames")
+        self.pdfs, self.batch, self.lookahead, self.garbage_penalty = len(stay), batch, lookahead, 1e9
+        self.stay = -np.log(stay, dtype=np.float32)
+        self.costs, self.stamps, self.first = zeros(self.pdfs, BATCH), np.zeros(self.pdfs, np.int64), NO_BATCH
+
+    def adapt(self, Environment environment not None):
+        """Scores this environment's frames from now on, normalised and compensated for it as it is now."""
+        self.environment, self.frames = environment, environment.frames
+        with nogil:
+            self.refresh()
+
+    def table(self, int64_t first, int64_t end):
+        """The costs (frames, pdfs) that a search would see."""
+        cdef int64_t frame
+        cdef int pdf
+        result = np.empty((end - first, self.pdfs), np.float32)
+        cdef float[:, ::1] out = result
+        for frame in range(first, end):
+            seek(self, frame)
+            for pdf in range(self.pdfs):
+                out[frame - first, pdf] = emission(self, pdf)
+        return result
+
+    cdef void compensate(self) noexcept nogil:
+        """Takes note of the environment."""
+
+    cdef void prepare(self) noexcept nogil:
+        """Reads the frames of the batch that starts at `visited`."""
+
+    cdef void score(self, int pdf, float *costs) noexcept nogil:
+        """Writes the batch's negative log likelihoods."""
+
+    cdef void refresh(self) noexcept nogil:
+        self.first = self.visited = NO_BATCH
+        self.compensate()
+
+    cdef void visit(self, int64_t frame) noexcept nogil:
+        """Goes to a frame without scoring anything."""
+        self.phase = frame % self.batch
+        if self.visited != frame - self.phase:
+            self.first, self.visited = NO_BATCH, frame - self.phase
+            self.prepare()
+
+    cdef void start_batch(self, int64_t first) noexcept nogil:
+        cdef float silence[BATCH]
+        cdef float garbage[BATCH]
+        cdef int64_t frame
+        cdef int i
+        self.visit(first)
+        self.first = first
+        self.stamp += 1
+        self.score(SILENCE, silence)
+        self.score(GARBAGE, garbage)
+        for i in range(self.batch):
+            frame = min(first + i, self.frames.count - 1)
+            self.muted[i] = self.frames.silent(frame) or self.frames.level(frame) < self.environment.level - MUTED_BELOW
+            self.voice[i] = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]
+            self.background[i] = min(silence[i], garbage[i])
+            self.costs[SILENCE, i] = max(0, min(self.voice[i], self.garbage_penalty)) + self.stay[SILENCE]
+            self.costs[GARBAGE, i] = max(0, -self.voice[i]) + self.stay[GARBAGE]
+        self.stamps[SILENCE] = self.stamps[GARBAGE] = self.stamp
+
+    cdef void fill(self, int pdf) noexcept nogil:
+        cdef float *costs = &self.costs[pdf, 0]
+        cdef int i
+        self.score(pdf, costs)
+        for i in range(BATCH):
+            costs[i] = (MUTED_COST if self.muted[i] else costs[i] - self.background[i]) + self.stay[pdf]
+        self.stamps[pdf] = self.stamp
+        self.scored += 1
+
+
+cdef class TableScorer(Scorer):
+    """Costs computed elsewhere, as (frames, pdfs)."""
+
+    cdef const float[:, ::1] given
+
+    def __init__(self, stay, const float[:, ::1] costs):
+        Scorer.__init__(self, stay, 1, 0)
+        if costs.shape[1] != self.pdfs:
+            raise ValueError("the table needs a column for each pdf")
+        self.given = costs
+
+    cdef void score(self, int pdf, float *costs) noexcept nogil:
+        costs[0] = self.given[min(self.visited, self.given.shape[0] - 1), pdf]

@@ -1,0 +1,1 @@
+"""The acoustic model, its file format and its scorers."""

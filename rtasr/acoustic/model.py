@@ -1,0 +1,88 @@
+"""A model: a folder with the acoustic model, the lexicon and, if it has one, the spelling-to-sound model."""
+
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+from rtasr import storage
+from rtasr.acoustic.gmm import Gmm
+from rtasr.acoustic.tree import STATES, ContextTree
+from rtasr.ext.scorer import Scorer
+from rtasr.features.config import FeatureConfig
+from rtasr.storage import Array, StrPath, array, require
+
+SHIPPED = Path(__file__).parent.parent / "models"
+DEFAULT = "en"
+ACOUSTIC_FILE, LEXICON_FILE, G2P_FILE = "acoustic.npz", "lexicon.npz", "g2p.npz"
+
+
+@dataclass(repr=False)
+class SearchSettings:
+    """In nats of this model's scores."""
+
+    beam: float = 120.0
+    word_beam: float = 80.0
+    max_active: int = 1000
+    lattice_beam: float = 50.0
+    lm_scale: float = 10.0
+    word_cost: float = 10.0
+    silence_cost: float = 3.0
+    garbage_cost: float = 2.0  # for each frame of speech that no word explains
+
+    def __post_init__(self) -> None:
+        require(min(self.beam, self.word_beam, self.max_active, self.lattice_beam) > 0, "the beams must be positive")
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """Read-only, so that any number of recognizers, in any threads, can share it."""
+
+    features: FeatureConfig
+    tree: ContextTree
+    stay: Array = array("f4", "pdfs")  # each pdf's self-loop probability
+    acoustics: Gmm = field()
+    search: SearchSettings = field(default_factory=SearchSettings)
+    states: int = STATES  # in a phone, left to right
+    words_from: str = ""  # a shipped model whose lexicon this one shares
+    folder: Path = field(default=Path(), metadata={"stored": False})
+
+    def __post_init__(self) -> None:
+        require(self.states == STATES, f"phones of {self.states} states are not supported")
+        require(len(self.stay) >= self.tree.pdf_count and 0 < self.stay.min() <= self.stay.max() < 1, "bad transitions")
+        require(not self.words_from or self.words_from in shipped(), "it refers to a model that is not installed")
+
+    @staticmethod
+    def load(name: "StrPath | Model | None" = None) -> "Model":
+        """A shipped model by name, or any by its folder."""
+        if isinstance(name, Model):
+            return name
+        if name is None or name in shipped():
+            return _load_shipped(str(name or DEFAULT))
+        if not (Path(name) / ACOUSTIC_FILE).is_file():
+            raise FileNotFoundError(f"no model at {name}: expected {' or '.join(shipped())}, or a folder with {ACOUSTIC_FILE}")
+        return _load(Path(name).resolve())
+
+    def save(self, folder: StrPath) -> None:
+        storage.save(Path(folder) / ACOUSTIC_FILE, self)
+
+    def scorer(self, compensation: str | None = None) -> Scorer:
+        return self.acoustics.scorer(self.stay, compensation)
+
+    @cached_property
+    def words_folder(self) -> Path:
+        return SHIPPED / self.words_from if self.words_from else self.folder
+
+
+def shipped() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{ACOUSTIC_FILE}"))
+
+
+@cache
+def _load_shipped(name: str) -> Model:
+    return _load(SHIPPED / name)
+
+
+def _load(folder: Path) -> Model:
+    model = storage.load(folder / ACOUSTIC_FILE, Model)
+    model.folder = folder
+    return model

@@ -1,0 +1,1 @@
+"""Audio in: files, manifests of them, the microphone, and conversion to what the front end takes."""

@@ -1,0 +1,1 @@
+"""What is measured in each frame of audio."""

@@ -1,0 +1,199 @@
+"""Compiles a word automaton to the search graph: prefix trees of cross-word triphones, with optional silence.
+
+A node charges on entry the least cost of any word below it, and pays that back on leaving, so weights act early.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree
+from rtasr.ext.graph import NODE, Graph
+from rtasr.language.lexicon import Pronunciation
+from rtasr.language.pronouncer import Reading
+from rtasr.storage import Array
+
+NO_WORD = -1
+MOST_NODES = 3_000_000
+
+
+class WordAutomaton(NamedTuple):
+    """State 0 is the start, and there are no empty arcs. Costs are negative natural logs."""
+
+    words: list[str]
+    arcs: list[list[tuple[int, int, float]]]  # for each state: word, next state, cost
+    finals: dict[int, float]
+
+    @classmethod
+    def chain(cls, words: Sequence[str]) -> "WordAutomaton":
+        return cls(list(words), [*([(i, i + 1, 0.0)] for i in range(len(words))), []], {len(words): 0.0})
+
+    @classmethod
+    def loop(cls, words: Sequence[str], costs: Iterable[tuple[int, float]]) -> "WordAutomaton":
+        return cls(list(words), [[(word, 0, cost) for word, cost in costs]], {0: 0.0})
+
+
+class Costs(NamedTuple):
+    scale: float = 1.0  # of the automaton's
+    word: float = 0.0
+    silence: float = 0.0
+
+
+class _Entry(NamedTuple):
+    phones: Pronunciation
+    word: int  # NO_WORD until a token's last spoken word
+    target: int
+    cost: float
+
+
+def compile_graph(
+    automaton: WordAutomaton,
+    readings: Callable[[str], list[Reading]],
+    tree: ContextTree,
+    stay: Array,
+    costs: Costs,
+    open_ended: bool = False,
+) -> Graph:
+    """With `open_ended`, a path is words alone, and any phone may come before and after it."""
+    entries: list[list[_Entry]] = [[] for _ in automaton.arcs]
+    for state, arcs in enumerate(automaton.arcs):
+        for word, target, cost in arcs:
+            for reading in readings(automaton.words[word]):
+                source, charge = state, costs.scale * cost + costs.word
+                for choices in reading[:-1]:
+                    entries[source] += [_Entry(phones, NO_WORD, len(entries), charge) for phones in choices]
+                    source, charge = len(entries), 0.0
+                    entries.append([])
+                entries[source] += [_Entry(phones, word, target, charge) for phones in reading[-1]]
+    finals = {state: costs.scale * cost for state, cost in automaton.finals.items()}
+    return _Builder(entries, finals, tree, costs.silence, open_ended).graph(stay)
+
+
+class _Builder:
+    def __init__(
+        self, entries: list[list[_Entry]], finals: dict[int, float], tree: ContextTree, pause: float, open_ended: bool
+    ) -> None:
+        self.entries, self.finals, self.pause, self.open_ended = entries, finals, pause, open_ended
+        self.pdfs, self.anything = tree.walker().one, range(len(tree.phones))
+        self.nodes: list[tuple[int, int, int, int, float, float, float, int, int]] = []  # pdfs ... word, successors
+        self.lists: list[list[int]] = [[]]  # of successors; the first is the start
+        self.exits: dict[tuple[int, int, tuple[int, ...]], int] = {}  # (state, last phone, next phones): a list
+        self.junctions: dict[tuple[int, int, int], list[int]] = defaultdict(list)  # (state, last, next phone): nodes
+        self.endings: dict[tuple[int, int, int], list[tuple[tuple[int, int, int], float, int]]] = {}
+        self.firsts = [sorted({entry.phones[0] for entry in leaving}) for leaving in entries]
+        self.lasts = [{SILENCE} for _ in entries]
+        for leaving in entries:
+            for entry in leaving:
+                self.lasts[entry.target].add(entry.phones[-1])
+        if open_ended:
+            self.lasts[0].update(self.anything)
+
+    def graph(self, stay: Array) -> Graph:
+        for state, leaving in enumerate(self.entries):
+            self._add_state(state, leaving)
+            if len(self.nodes) > MOST_NODES:
+                raise ValueError(f"the grammar is too large: it needs over {MOST_NODES:,} phone models")
+        for (state, last, nexts), number in self.exits.items():
+            self.lists[number] = [node for phone in nexts for node in self.junctions.get((state, last, phone), ())]
+        lasts = self.lasts[0] if self.open_ended else [SILENCE]
+        starts = (self.junctions.get((0, last, first), ()) for last in lasts for first in (SILENCE, *self.firsts[0]))
+        self.lists[0] = list(dict.fromkeys(node for junction in starts for node in junction))
+        table, nodes = np.array(self.nodes, float), np.zeros(len(self.nodes), NODE)
+        sizes = np.array(list(map(len, self.lists)))
+        nodes["pdfs"], lists = table[:, :3], table[:, 8].astype(int)
+        for column, name in enumerate(("unit", "enter", "leave", "final", "word"), 3):
+            nodes[name] = table[:, column]
+        nodes["first"], nodes["count"] = (np.cumsum(sizes) - sizes)[lists], sizes[lists]
+        nodes["leave"] += np.log(stay / (1 - stay))[nodes["pdfs"]].sum(axis=1)  # a state's last frame exits, not loops
+        return Graph(nodes, np.array([node for members in self.lists for node in members], "i4"), sizes[0])
+
+    def _add_state(self, state: int, leaving: list[_Entry]) -> None:
+        if not (self.open_ended and (state == 0 or not leaving)):
+            onward = self._exit(state, SILENCE, tuple(self.firsts[state]))
+            final, cost = inf if self.open_ended else self.finals.get(state, inf), self.pause
+            pause = self._node(self.pdfs(SILENCE, 0, SILENCE), 0, cost, 0.0, final, NO_WORD, onward)
+            for last in self.lasts[state]:
+                self.junctions[state, last, SILENCE] = [pause]
+        for phone, group in _by_phone(leaving, 0).items():
+            ending, below = self._split(group, 1)
+            shared: dict[object, int] = {}
+            for last in self.lasts[state]:
+                self.junctions[state, last, phone] += self._heads(last, phone, ending, below, (FIRST, ALONE), shared)
+
+    def _split(self, group: list[_Entry], depth: int) -> tuple[list[_Entry], dict[int, tuple[float, list[int]]]]:
+        """Of entries alike in `depth` phones: those that end, and for each next phone its least cost and its nodes."""
+        below = {}
+        for phone, longer in _by_phone(group, depth).items():
+            ending, further = self._split(longer, depth + 1)
+            nodes = self._heads(longer[0].phones[depth - 1], phone, ending, further, (INSIDE, LAST), {})
+            below[phone] = min([entry.cost for entry in longer]), nodes
+        return [entry for entry in group if len(entry.phones) == depth], below
+
+    def _heads(
+        self,
+        last: int,
+        phone: int,
+        ending: list[_Entry],
+        below: dict[int, tuple[float, list[int]]],
+        places: tuple[int, int],
+        shared: dict[object, int],
+    ) -> list[int]:
+        """The nodes for `phone` after `last`. Those that tie to the same pdfs are one node, also across calls."""
+        found = []
+        unit = 4 * phone + places[0]
+        alike = defaultdict(list)
+        for following in below:
+            alike[self.pdfs(last, unit, following)].append(following)
+        for pdfs, nexts in alike.items():
+            if (identity := (pdfs, *nexts)) not in shared:
+                cost = min([below[following][0] for following in nexts])
+                self.lists.append([node for following in nexts for node in below[following][1]])
+                shared[identity] = self._node(pdfs, unit, cost, -cost, inf, NO_WORD, len(self.lists) - 1)
+            found.append(shared[identity])
+        unit = 4 * phone + places[1]
+        for entry in ending:
+            for pdfs, final, onward in self._endings(last, unit, entry.target):
+                if (variant := (pdfs, onward, entry)) not in shared:
+                    shared[variant] = self._node(pdfs, unit, entry.cost, 0.0, final, entry.word, onward)
+                found.append(shared[variant])
+        return found
+
+    def _endings(self, last: int, unit: int, state: int) -> list[tuple[tuple[int, int, int], float, int]]:
+        """The variants of a word's last phone that what follows calls for: pdfs, final cost and successors."""
+        if (last, unit, state) not in self.endings:
+            unbounded = self.open_ended and state in self.finals
+            alike = defaultdict(list)
+            for following in self.anything if unbounded else (SILENCE, *self.firsts[state]):
+                alike[self.pdfs(last, unit, following)].append(following)
+            self.endings[last, unit, state] = [
+                (
+                    pdfs,
+                    self.finals.get(state, inf) if unbounded or nexts[0] == SILENCE else inf,
+                    self._exit(state, unit >> 2, tuple(nexts)),
+                )
+                for pdfs, nexts in alike.items()
+            ]
+        return self.endings[last, unit, state]
+
+    def _exit(self, state: int, last: int, nexts: tuple[int, ...]) -> int:
+        number = self.exits.setdefault((state, last, nexts), len(self.lists))
+        if number == len(self.lists):
+            self.lists.append([])
+        return number
+
+    def _node(
+        self, pdfs: tuple[int, int, int], unit: int, enter: float, leave: float, final: float, word: int, onward: int
+    ) -> int:
+        self.nodes.append((*pdfs, unit, enter, leave, final, word, onward))
+        return len(self.nodes) - 1
+
+
+def _by_phone(entries: list[_Entry], depth: int) -> dict[int, list[_Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        if len(entry.phones) > depth:
+            groups[entry.phones[depth]].append(entry)
+    return groups

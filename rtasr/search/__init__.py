@@ -1,0 +1,1 @@
+"""Searches, and the judgement of what they find."""

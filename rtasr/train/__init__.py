@@ -1,0 +1,1 @@
+"""Making models. The run time never imports this package."""

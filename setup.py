@@ -1,0 +1,31 @@
+"""Builds the Cython kernels. rtasr/ext and rtasr/models are links to ext/ and models/."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# No -march and no -ffast-math: simd.h picks its instruction set at run time.
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+SHARED = "rtasr.ext._cyutility"  # one copy of Cython's memoryview code for all modules
+
+sources = {f"rtasr.ext.{path.stem}": str(path) for path in sorted(Path("rtasr/ext").glob("*.pyx"))}
+sources[SHARED] = "rtasr/ext/_cyutility.c"
+extensions = [
+    Extension(name, [source], include_dirs=["rtasr/ext"], extra_compile_args=FLAGS) for name, source in sources.items()
+]
+setup(
+    ext_modules=cythonize(
+        extensions, compiler_directives=DIRECTIVES, build_dir="build/cython", shared_utility_qualified_name=SHARED
+    ),
+    options={"build_ext": {"parallel": min(os.cpu_count() or 1, 4)}},
+)
