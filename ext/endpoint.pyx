@@ -16,6 +16,7 @@ cdef float EVIDENCE_STEP = 3, EVIDENCE_NEEDED = 7, EVIDENCE_MOST = 10
 cdef float VOICE_RANGE = 5      # nats under the speech level; what is fainter is background
 cdef int LEAST_SPEECH = 4       # frames
 cdef int PAUSE = 30             # frames without speech that end a stretch of it
+cdef int LEAST_LISTEN = 20      # frames after an onset
 cdef float RIVAL_BEAM = 30
 cdef float DOUBTFUL_COST = 0    # a path that fits worse than garbage is probably other talk
 cdef int PEAK_WAIT = 10
@@ -72,7 +73,7 @@ cdef class SpeechWatcher(Watcher):
         return 0
 
     cdef bint paused(self) noexcept nogil:
-        return self.frame - self.last_voice >= (PAUSE if self.voiced else PAUSE + 10)
+        return self.frame >= self.onset + LEAST_LISTEN and self.frame >= self.last_voice + PAUSE
 
 
 @cython.final

@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
 cdef enum:
-    MAX_TAPS = 9      # frames that a temporal filter spans
+    MAX_TAPS = 32     # frames that a temporal filter spans
+    LOOKAHEAD = 4     # of which so many lie ahead
     MAX_FILTERS = 8
 
 

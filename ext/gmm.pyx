@@ -4,6 +4,7 @@ The model stays in bytes. A pdf is unpacked and compensated ("folded") on its fi
 compensation costs nothing per frame.
 """
 
+from rtasr.ext.frames cimport LOOKAHEAD
 from rtasr.ext.simd cimport BLOCK, simd
 
 import numpy as np
@@ -14,7 +15,7 @@ from rtasr.ext.simd import zeros
 cdef class GmmScorer(Scorer):
     def __init__(self, gaussians, stay, Compensation compensation not None):
         self.compensation, self.projection = compensation, compensation.projection
-        Scorer.__init__(self, stay, BATCH, self.projection.taps // 2)
+        Scorer.__init__(self, stay, BATCH, LOOKAHEAD)
         self.dims, self.block_size = self.projection.dims, (1 + 2 * self.projection.dims) * BLOCK
         self.first_block, self.means, self.deviations = gaussians.first_block, gaussians.means, gaussians.deviations
         self.weight_costs, self.steps = gaussians.weight_costs, gaussians.steps

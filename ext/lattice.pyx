@@ -8,7 +8,6 @@ from libc.math cimport INFINITY, exp, log1p
 from libc.stdint cimport uint8_t, uint64_t
 
 from rtasr.ext.ngram cimport Ngrams
-from rtasr.ext.scorer cimport Scorer, emission, seek
 
 import numpy as np
 
@@ -39,30 +38,6 @@ cdef inline double log_add(double a, double b) noexcept nogil:
     if a < b:
         a, b = b, a
     return a if b == -INFINITY else a + log1p(exp(b - a))
-
-
-def rescore(Scorer scorer not None, lattice_segments):
-    """Each segment's acoustic cost under this scorer, with its state alignment kept."""
-    cdef const Segment *segments = segments_of(lattice_segments, scorer.pdfs)
-    cdef const Py_ssize_t[::1] by_start = np.argsort(lattice_segments["start"], kind="stable")
-    result = np.zeros(by_start.shape[0])
-    cdef double[::1] costs = result
-    cdef Py_ssize_t[::1] current = np.empty_like(by_start)
-    cdef Py_ssize_t i, index, kept, count = 0, begun = 0
-    cdef int frame = 0
-    with nogil:
-        while count or begun < by_start.shape[0]:
-            while begun < by_start.shape[0] and segments[by_start[begun]].start <= frame:
-                current[count] = by_start[begun]
-                count, begun = count + 1, begun + 1
-            seek(scorer, frame)
-            kept = 0
-            for i in range(count):
-                index = current[kept] = current[i]
-                costs[index] += emission(scorer, segments[index].pdfs[state_at(&segments[index], frame)])
-                kept += segments[index].end > frame + 1
-            count, frame = kept, frame + 1
-    return result
 
 
 def expectations(const int[:, ::1] links, const double[::1] scores, const double[::1] values):

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from rtasr.ext.frames cimport MAX_FILTERS, MAX_TAPS
+from rtasr.ext.frames cimport LOOKAHEAD, MAX_FILTERS, MAX_TAPS
 from rtasr.ext.simd cimport BATCH, simd
 
 import numpy as np
@@ -17,7 +17,7 @@ cdef class Projection:
     def __init__(self, filters, transform, center):
         (self.filters, self.taps), self.dims, self.center = filters.shape, transform.shape[2], matrix(center)
         self.width = self.center.shape[0]
-        if not (0 < self.filters <= MAX_FILTERS and self.taps <= MAX_TAPS and self.taps % 2
+        if not (0 < self.filters <= MAX_FILTERS and LOOKAHEAD < self.taps <= MAX_TAPS
                 and 0 < self.dims <= MAX_DIMS and 0 < self.width <= MAX_DIMS
                 and transform.shape[:2] == (self.filters, len(center))):
             raise ValueError("the feature transform's sizes are out of range")
@@ -52,7 +52,7 @@ cdef class Projection:
         """out[count][filters][width], for at most BATCH frames."""
         cdef float window[(MAX_TAPS + BATCH) * MAX_DIMS]
         cdef int i
-        self.frames.gather(first - self.taps // 2, self.taps + count - 1, self.noise, self.offset, window)
+        self.frames.gather(first + LOOKAHEAD + 1 - self.taps, self.taps + count - 1, self.noise, self.offset, window)
         for i in range(count):
             simd.product(&self._filters[0, 0], self.taps, self.filters, window + i * self.width, self.taps, self.width,
                          out + i * self.filters * self.width)

@@ -17,6 +17,7 @@ cdef class Scorer:
     cdef readonly int batch             # frames scored together, at most BATCH
     cdef readonly int lookahead         # frames needed beyond a batch
     cdef public float garbage_penalty   # per frame of speech that silence has to explain
+    cdef public float silence_bonus     # per frame: one mixture for all noises competes with thousands for speech
     cdef float[::1] stay                # cost of each pdf's self-loop
     cdef float[:, ::1] costs            # (pdfs, BATCH), valid where `stamps` equals `stamp`
     cdef int64_t[::1] stamps

@@ -69,6 +69,7 @@ cdef class Scorer:
         self.score(SILENCE, silence)
         self.score(GARBAGE, garbage)
         for i in range(self.batch):
+            silence[i] -= self.silence_bonus
             frame = min(first + i, self.frames.count - 1)
             self.muted[i] = self.frames.silent(frame) or self.frames.level(frame) < self.environment.level - MUTED_BELOW
             self.voice[i] = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]

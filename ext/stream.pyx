@@ -56,10 +56,11 @@ cdef class Stream:
     cdef readonly FrontEnd front
     cdef readonly Environment environment
     cdef readonly Watcher watcher
-    cdef readonly bint open
+    cdef readonly bint open, ended
+    cdef public int64_t deadline    # a frame, or 0 for none
     cdef Frames frames
     cdef Gate gate
-    cdef bint ended, stale
+    cdef bint stale
     cdef int64_t onset          # the one being waited out or searched, or -1
     cdef int64_t scanned        # the gate has no new onset before it
     cdef int64_t noise_since    # when the background last changed
@@ -74,7 +75,7 @@ cdef class Stream:
         self.front.reset()
         self.gate.reset()
         self.open = self.ended = False
-        self.onset, self.scanned, self.noise_since = -1, 0, 0
+        self.onset, self.scanned, self.noise_since, self.deadline = -1, 0, 0, 0
 
     def watch(self, Watcher watcher not None, int64_t earliest, int64_t listen_from, bint at_once=False):
         """Closes the gate. It opens for `watcher` at the next onset from `listen_from` on, or else `at_once`."""
@@ -83,10 +84,15 @@ cdef class Stream:
         watcher.earliest = earliest
 
     def measure(self, int64_t start, int64_t end):
-        """Measures the environment for speech in these frames, with all that is known by now."""
+        """Measures the environment for speech in these frames, with all that is known by now.
+
+        Returns how many nats it differs from the one that the search began with.
+        """
         self.measure_noise(start)
         self.environment.measure_level(start, end)
         self.stale = True
+        return max(fabsf(self.environment.level - self.first_level), self.environment.distance(self.adapted_noise),
+                   fabsf(self.environment.noise_level - self.first_noise_level))
 
     def feed(self, source, decide):
         """Returns the events that `decide(signal, events)` appends, or None if the samples need converting."""
@@ -130,9 +136,11 @@ cdef class Stream:
             else:
                 break
             if signal == Signal.QUIET:
-                self.open, self.onset, self.scanned = False, -1, self.watcher.frame
+                self.open, self.onset, self.scanned = False, -1, max(self.watcher.frame, self.onset + 1)
             elif signal:
                 return signal
+        if self.deadline and self.onset < 0 and (self.ended or self.frames.count >= self.deadline):
+            return Signal.DEADLINE
         return Signal.NOTHING
 
     cdef int opens(self) except -1 nogil:
@@ -143,7 +151,7 @@ cdef class Stream:
             return False
         self.watcher.start = self.gate.origin if self.onset < self.gate.origin + COLD else self.onset - LEAD
         self.watcher.start = min(max(self.watcher.start, self.watcher.earliest), self.frames.count)
-        self.open = True
+        self.open, self.watcher.onset = True, self.onset
         self.measure_noise(self.onset)
         self.environment.measure_level(self.watcher.start, self.frames.count)
         self.restart()

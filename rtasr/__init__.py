@@ -1,1 +1,1 @@
-
+from rtasr.recognizer import Recognizer, Grammar

@@ -18,8 +18,8 @@ Stored = TypeVar("Stored")
 VERSION = 1
 
 
-def array(dtype: str, *shape: int | str) -> Any:
-    """A field that holds an array. A named size must be the same throughout a file."""
+def array(dtype: str, *shape: int | str | None) -> Any:
+    """A field that holds an array. A named size must be the same throughout a file; None is any size."""
     return field(metadata={"dtype": np.dtype(dtype), "shape": shape})
 
 
@@ -76,21 +76,25 @@ def load(path: StrPath, kind: type[Stored]) -> Stored:
     raise ValueError(f"{path} has format version {header['version']}; upgrade rtasr to read it")
 
 
-def _flatten(content: Any, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
+def _flatten(content: Any, prefix: str, arrays: dict[str, Array]) -> Any:
+    if isinstance(content, list):
+        return [_flatten(item, f"{prefix}{place}.", arrays) for place, item in enumerate(content)]
+    if not is_dataclass(content):
+        return content
     header: dict[str, Any] = {"type": type(content).__name__}
     for item in fields(content):
         value = getattr(content, item.name)
         if "dtype" in item.metadata:
             arrays[prefix + item.name] = np.ascontiguousarray(value, item.metadata["dtype"])
         elif item.metadata.get("stored", True):
-            header[item.name] = _flatten(value, f"{prefix}{item.name}.", arrays) if is_dataclass(value) else value
+            header[item.name] = _flatten(value, f"{prefix}{item.name}.", arrays)
     return header
 
 
 def _restore(kind: Any, value: Any, prefix: str, arrays: dict[str, Array], sizes: dict[str, int]) -> Any:
     if get_origin(kind) is list:
         require(isinstance(value, list), f"{prefix[:-1]} is not a list")
-        return [_restore(get_args(kind)[0], item, prefix, arrays, sizes) for item in value]
+        return [_restore(get_args(kind)[0], item, f"{prefix}{place}.", arrays, sizes) for place, item in enumerate(value)]
     choices = get_args(kind) or (kind,)
     if not isinstance(value, dict):
         valid = type(value) in choices or (type(value) is int and float in choices)
@@ -108,10 +112,10 @@ def _restore(kind: Any, value: Any, prefix: str, arrays: dict[str, Array], sizes
     return named[0](**values)
 
 
-def _checked(name: str, values: Array, sizes: dict[str, int], dtype: Any, shape: tuple[int | str, ...]) -> Array:
+def _checked(name: str, values: Array, sizes: dict[str, int], dtype: Any, shape: tuple[int | str | None, ...]) -> Array:
     require(values.dtype == dtype and values.ndim == len(shape), f"{name} has the wrong type")
     for size, wanted in zip(values.shape, shape, strict=True):
-        expected = wanted if isinstance(wanted, int) else sizes.setdefault(wanted, size)
-        require(size == expected, f"{name} has the wrong shape")
+        expected = sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted
+        require(expected in (size, None), f"{name} has the wrong shape")
     require(dtype.kind != "f" or np.isfinite(values).all(), f"{name} is not finite")
     return np.ascontiguousarray(values)

@@ -25,8 +25,9 @@ class SearchSettings:
     max_active: int = 1000
     lattice_beam: float = 50.0
     lm_scale: float = 10.0
-    word_cost: float = 10.0
-    silence_cost: float = 3.0
+    word_cost: float = 5.0
+    silence_cost: float = 10.0
+    silence_bonus: float = 2.5  # for each frame
     garbage_cost: float = 2.0  # for each frame of speech that no word explains
 
     def __post_init__(self) -> None:
@@ -66,7 +67,9 @@ class Model:
         storage.save(Path(folder) / ACOUSTIC_FILE, self)
 
     def scorer(self, compensation: str | None = None) -> Scorer:
-        return self.acoustics.scorer(self.stay, compensation)
+        scorer = self.acoustics.scorer(self.stay, compensation)
+        scorer.silence_bonus = self.search.silence_bonus
+        return scorer
 
     @cached_property
     def words_folder(self) -> Path:

@@ -93,7 +93,5 @@ class FeatureConfig:
 
 def delta_filters(orders: int) -> Array:
     """(orders, 9): the statics, deltas, delta-deltas and, as far as nine frames allow, third differences."""
-    delta = np.arange(-2, 3) / 10
-    second = np.convolve(delta, delta)
-    third = np.array([-14, 7, 13, 9, 0, -9, -13, -7, 14]) / 600
-    return np.array([np.eye(9)[4], np.pad(delta, 2), second, third][:orders])
+    delta, third = np.arange(-2, 3) / 10, np.array([-14, 7, 13, 9, 0, -9, -13, -7, 14]) / 600
+    return np.array([np.eye(9)[4], np.pad(delta, 2), np.convolve(delta, delta), third][:orders])

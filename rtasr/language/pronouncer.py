@@ -10,7 +10,7 @@ from rtasr.storage import StrPath, require
 
 Reading = tuple[Sequence[Pronunciation], ...]  # the spoken words of a token, each with its pronunciations
 UserLexicon = StrPath | Mapping[str, str | Sequence[str]]
-WILDCARD = "<*>"  # a token that any speech matches
+WILDCARD = "*"  # a token that any speech matches
 LONGEST_TOKEN = 100
 _EDGE_PUNCTUATION = "\"'.,;:!?()[]{}“”„«»…¿¡"
 _ODD_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i"})
@@ -20,12 +20,16 @@ class UnknownWord(ValueError):
     pass
 
 
+def is_sayable(token: str) -> bool:
+    return token.isalnum() or token == WILDCARD or bool(re.search(r"[^\W_]|[%&+@=°#$€£]", token))
+
+
 def tokens(text: str) -> list[str]:
     """Split at spaces. Punctuation that stands alone stays with a neighbour, since nobody says it."""
     found: list[str] = []
     waiting = ""
     for token in text.split():
-        if not token.isalnum() and not re.search(r"[^\W_]|[%&+@=°#$€£]", token):
+        if not is_sayable(token):
             waiting += token + " "
         else:
             found.append(waiting + token)

@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 
 from rtasr.acoustic.gmm import FeatureSpace, Gmm
-from rtasr.acoustic.model import Model
+from rtasr.acoustic.model import Model, SearchSettings
 from rtasr.acoustic.tree import GARBAGE, SILENCE, ContextTree
 from rtasr.features.config import FeatureConfig, delta_filters
 from rtasr.noise.methods import NoiseModels
@@ -39,7 +39,7 @@ class Recipe:
     soft_tying: bool = False
     context: bool = True  # triphones
     classes: int = CLASSES
-    adaptive: int = 4  # iterations through the noise compensation
+    adaptive: bool = True  # train through the noise compensation
     channel: bool = True
     features: FeatureConfig = field(default_factory=FeatureConfig)
 
@@ -49,7 +49,7 @@ class Trainer:
         self.work, self.recipe = workspace, recipe
 
     def run(self) -> Model:
-        return self.work.run_steps("ml", self.flat_start, list(self.steps()))
+        return replace(self.work.run_steps("ml", self.flat_start, list(self.steps())), search=SearchSettings())
 
     def steps(self) -> Iterator[Step]:
         recipe, work = self.recipe, self.work
@@ -69,20 +69,22 @@ class Trainer:
             yield "channels", partial(self.fit_channels, work.all_copies)
         yield "projection", partial(self.project, work.mixed(0)[: len(some)])
         yield "tree", partial(self.retie, work.mixed(0), recipe.states if recipe.context else 0)
-        sizes = np.rint(np.geomspace(2, recipe.gaussians, 12)).astype(int)
-        for turn, size in enumerate(sizes):
+        compensated = recipe.features.kind == "mfcc"
+        for turn, size in enumerate(np.rint(np.geomspace(min(2, recipe.gaussians), recipe.gaussians, 12)).astype(int)):
             yield "triphones", partial(self.iterate, work.mixed(turn), size)
-            if recipe.mllt and turn in (1, 4, 7, 10):
+            if recipe.mllt and turn in (1, 3, 5):
                 yield "MLLT", partial(self.rotate, work.mixed(turn))
-        yield "triphones", partial(self.iterate, work.mixed(0), recipe.gaussians)
-        yield "align", partial(self.align, clean, report=True)
-        if recipe.features.kind == "mfcc" and recipe.adaptive:
-            yield "noise classes", partial(with_jud, classes=recipe.classes)
-        if recipe.channel:
-            yield "channels", partial(self.fit_channels, work.all_copies)
-        for _ in range(recipe.adaptive or 3):
+            if turn in (6, 11):
+                if compensated and recipe.adaptive:
+                    yield "noise classes", partial(with_jud, classes=recipe.classes)
+                yield "align", partial(self.align, clean, report=turn == 11)
+                if recipe.channel:
+                    yield "channels", partial(self.fit_channels, work.all_copies)
+        for turn in range(4):
+            yield "triphones", partial(self.iterate, work.mixed(turn), recipe.gaussians)
+        for _ in range(2):
             yield "all copies", partial(self.iterate, work.all_copies, recipe.gaussians)
-        if recipe.features.kind == "mfcc":
+        if compensated:
             yield "noise classes", partial(with_jud, classes=recipe.classes)
         if recipe.soft_tying:
             yield "soft tying", partial(self.tie_softly, work.all_copies)
@@ -110,7 +112,7 @@ class Trainer:
         which = np.minimum(np.arange(tree.pdf_count), GARBAGE)
         mixtures = Mixtures.single(means[which], variances[which] + 0.01, self.wanted(tree.pdf_count, 8))
         gmm = Gmm(space, mixtures.pack(), NoiseModels(), _channel_deviations(features) * self.recipe.channel)
-        return Model(features, tree, np.full(tree.pdf_count, FIRST_STAY, "f4"), gmm, folder=self.work.folder)
+        return Model(features, tree, np.full(tree.pdf_count, FIRST_STAY, "f4"), gmm, SearchSettings(silence_bonus=0), folder=self.work.folder)
 
     def wanted(self, pdfs: int, size: int) -> Array:
         sizes = np.full(pdfs, min(size, self.recipe.gaussians))

@@ -1,0 +1,90 @@
+"""One stream's use of an acoustic model: its scorer, its channel, and the careful second pass over an utterance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.acoustic.model import Model
+from rtasr.ext.environment import Environment
+from rtasr.ext.graph import Graph
+from rtasr.ext.lattice import best_paths
+from rtasr.ext.ngram import Ngrams
+from rtasr.ext.pruning import lattice
+from rtasr.ext.viterbi import Viterbi
+from rtasr.storage import Array
+
+import os
+X = eval("dict(%s)" % os.environ.get("X", ""))
+CHANNEL_GAIN = X.get("gain", 0)  # nats that a new channel must promise, to be worth another search
+CHANNEL_MEMORY = 1000  # frames of speech
+CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
+DICTATION_ROOM = 4  # times the HMMs that a grammar may have active
+
+
+class Hypothesis(NamedTuple):
+    cost: float
+    path: Array  # segments
+
+    @property
+    def words(self) -> list[int]:
+        return [word for word in self.path["word"].tolist() if word >= 0]
+
+
+class Lattice(NamedTuple):
+    segments: Array
+    links: Array
+
+
+class Decoder:
+    def __init__(self, model: Model, compensation: str | None = None) -> None:
+        self.model, self.scorer = model, model.scorer(compensation)
+        self.scorer.garbage_penalty = model.search.garbage_cost
+        self.fitter = model.acoustics.channel_fitter(self.scorer)
+        self.reset()
+
+    def reset(self) -> None:
+        self.channel, self.heard = np.zeros(-(-self.model.features.cepstra // 16) * 16, np.float32), 0
+
+    def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
+        settings = self.model.search
+        room = settings.max_active * (DICTATION_ROOM if ngrams else 1)
+        return Viterbi(graph, self.scorer, settings.beam, settings.word_beam, room, ngrams, settings.lm_scale)
+
+    def decode(self, search: Viterbi, environment: Environment) -> None:
+        """Both passes over a whole recording."""
+        self.scorer.adapt(environment)
+        search.search(0, environment.frames.count)
+        if self.fit_channel(environment, search.path(), 0):
+            search.search(0, environment.frames.count)
+
+    def fit_channel(self, environment: Environment, path: Array | None, origin: int) -> bool:
+        """Adapts to the environment and then to the channel that the path shows. True if that is news."""
+        if not self.fitter or path is None:
+            return False
+        self.scorer.adapt(environment)
+        if self.fitter.fit(path, origin, self.channel) <= CHANNEL_GAIN:
+            return False
+        self.scorer.adapt(environment)
+        return True
+
+    def lattice(self, search: Viterbi) -> Lattice | None:
+        """If every path to an end was pruned, it searches again more widely."""
+        settings = self.model.search
+        if (found := lattice(search, settings.lattice_beam)) is None:
+            search.beam = search.word_beam = 4 * settings.beam
+            search.search(search.origin, search.origin + search.time)
+            search.beam, search.word_beam = settings.beam, settings.word_beam
+            found = lattice(search, settings.lattice_beam)
+        return found and Lattice(*found)
+
+    def hypotheses(self, found: Lattice | None, wanted: int, ngrams: Ngrams | None = None) -> list[Hypothesis]:
+        """Best first."""
+        return [Hypothesis(*one) for one in best_paths(*found, wanted, ngrams, self.model.search.lm_scale)] if found else []
+
+    def settle(self, environment: Environment, frames: int) -> None:
+        """Ends an utterance. With `frames` of accepted speech, the channel that it showed is partly kept."""
+        if frames and self.fitter:
+            self.heard = min(self.heard + frames, CHANNEL_MEMORY)
+            self.channel += min(1, frames / self.heard) * (CHANNEL_TRUST * environment.channel - self.channel)
+            self.channel[0] = 0  # talkers move, so the level is always measured anew
+        environment.channel = self.channel
