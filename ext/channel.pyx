@@ -113,4 +113,5 @@ cdef class ChannelFitter:
         for i in range(width):
             channel[i] += change[i]
             gain += change[i] * gradient[i]
+        self.scorer.environment.changes += 1
         return gain / 2 / FRAME_WEIGHT

@@ -36,7 +36,7 @@ cdef class SpeechWatcher(Watcher):
     def __init__(self, Environment environment not None, Viterbi search not None):
         Watcher.__init__(self, environment)
         self.search, self.voice = search, np.zeros(environment.frames.mask + 1, np.uint8)
-        search.scorer.environment, search.scorer.frames = environment, environment.frames
+        search.scorer.bind(environment)
 
     def speech(self, int64_t first, int64_t end, float level):
         """How many of these frames hold speech, each counted by how near it comes to `level`."""
@@ -83,12 +83,23 @@ cdef class UtteranceWatcher(SpeechWatcher):
     cdef public int finished_wait, complete_wait, unfinished_wait, doubtful_wait  # in frames
     cdef public int64_t not_before  # a decision that Python has put off
     cdef int longest, shown
-    cdef bint announced
 
     def __init__(self, environment, search, int finished_wait, int complete_wait, int unfinished_wait):
         SpeechWatcher.__init__(self, environment, search)
         self.finished_wait, self.complete_wait, self.unfinished_wait = finished_wait, complete_wait, unfinished_wait
         self.doubtful_wait, self.longest = PAUSE, LONGEST_UTTERANCE
+
+    @property
+    def exhausted(self):
+        """Whether the search cannot go on."""
+        return self.search.time >= self.longest or not self.search.active
+
+    def at_an_end(self):
+        """False if the best path is a good start of a sentence, but no more, or there was no time for more."""
+        if self.exhausted:
+            return False
+        return self.search.best > DOUBTFUL_COST or (
+            self.search.graph.node[self.search.tokens[self.search.leader].node].final < NEVER)
 
     cdef int begin(self) except -1 nogil:
         self.shown, self.not_before = NO_WORD, 0
@@ -114,7 +125,7 @@ cdef class UtteranceWatcher(SpeechWatcher):
             if self.search.time - self.search.records[record].end >= wait and self.frame - self.last_voice >= (
                     self.doubtful_wait if self.search.best > DOUBTFUL_COST else self.finished_wait - 4):
                 return Signal.DECIDE
-        if self.frame % 12 == 0 and self.search.best < DOUBTFUL_COST:
+        if (self.frame % 12 == 0 or not node.unit) and self.search.best < DOUBTFUL_COST:
             word = self.words_hash(record)
             if word != self.shown:
                 self.shown = word

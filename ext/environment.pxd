@@ -9,9 +9,12 @@ from rtasr.ext.simd cimport MAX_DIMS
 cdef class Environment:
     cdef readonly Frames frames
     cdef readonly int64_t first, end    # the frames that the noise was taken from
+    cdef int64_t start, stop            # and the level
     cdef readonly float quiet           # levels up to this count as noise
+    cdef readonly int noise_frames      # that did
     cdef readonly float noise_level, peak
     cdef readonly float level           # of the speech: its peak, less the noise
+    cdef int64_t changes                # so far
     cdef public float least_snr         # the level stays this far above the noise
     cdef float _noise[MAX_DIMS]         # mean cepstra
     cdef float _channel[MAX_DIMS]       # what the talker, room and microphone add, beyond the level

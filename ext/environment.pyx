@@ -9,6 +9,8 @@ import numpy as np
 cdef enum:
     BINS = 256
 cdef float BIN_WIDTH = 0.125
+cdef int LEAST_NOISE = 15       # frames; in a clip cut close to its word, the quietest frames are speech
+cdef float ASSUMED_SNR = 7      # of such a clip
 cdef float QUIET_SHARE = 0.1    # the quietest tenth of the frames is surely noise
 cdef float QUIET_MARGIN = 1.3   # and so is what lies within about 6 dB of it
 
@@ -32,6 +34,12 @@ cdef class Environment:
     def noise(self):
         return np.array(<float[:self.frames.width]>&self._noise[0])
 
+    def offsets(self):
+        """What normalising takes from the cepstra."""
+        cdef float values[MAX_DIMS]
+        self.offset(values)
+        return np.array(<float[:self.frames.width]>&values[0])
+
     @property
     def channel(self):
         return np.array(<float[:self.frames.width]>&self._channel[0])
@@ -39,6 +47,7 @@ cdef class Environment:
     @channel.setter
     def channel(self, const float[::1] channel):
         cdef int d
+        self.changes += 1
         for d in range(self.frames.width):
             self._channel[d] = channel[d] if d < channel.shape[0] else 0
 
@@ -54,7 +63,7 @@ cdef class Environment:
                 lowest, highest = min(lowest, self.frames.level(frame)), max(highest, self.frames.level(frame))
                 count += 1
         memset(self._noise, 0, sizeof(self._noise))
-        self.quiet = self.noise_level = 0
+        self.quiet, self.noise_level, self.noise_frames, self.changes = 0, 0, 0, self.changes + 1
         if not count:
             return
         memset(histogram, 0, sizeof(histogram))
@@ -76,14 +85,20 @@ cdef class Environment:
                 count += 1
         for d in range(width):
             self._noise[d] /= count
-        self.noise_level /= count
+        self.noise_level, self.noise_frames = self.noise_level / count, count
 
     cdef void measure_level(self, int64_t first, int64_t end) noexcept nogil:
         cdef int64_t frame
-        self.peak = self.noise_level
+        cdef float excess
+        self.start, self.stop = first, end
+        self.peak, self.changes = self.noise_level, self.changes + 1
         for frame in range(max(first, 0), min(end, self.frames.count)):
             if not self.frames.silent(frame):
                 self.peak = max(self.peak, self.frames.level(frame))
+        if self.frames.ended and (self.noise_frames < LEAST_NOISE or self.frames.count < 3 * LEAST_NOISE):
+            excess = max(0, self.noise_level - self.peak + ASSUMED_SNR)
+            self.noise_level -= excess
+            self._noise[0] -= excess * self.gain[0]
         self.level = self.peak + logf(max(1 - expf(self.noise_level - self.peak), 1e-6))
         self.level = max(self.level, self.noise_level + self.least_snr)
 

@@ -10,6 +10,8 @@ cdef enum:
 @cython.final
 cdef class Frames:
     cdef readonly int64_t count     # frames so far
+    cdef int64_t stream             # differs between all streams and recordings
+    cdef bint ended                 # no more will come
     cdef readonly int width         # cepstra, padded to whole vectors
     cdef int64_t mask               # frame number to row
     cdef float[:, ::1] _statics
@@ -25,4 +27,6 @@ cdef class Frames:
     cdef inline bint silent(self, int64_t frame) noexcept nogil:
         return self._silent[frame & self.mask]
 
-    cdef void gather(self, int64_t first, int count, const float *fill, const float *offset, float *out) noexcept nogil
+    cdef void renumber(self) noexcept
+    cdef void gather(self, int64_t first, int count, int width, const float *fill, const float *offset,
+                     float *out) noexcept nogil

@@ -4,6 +4,8 @@ cimport cython
 
 from rtasr.ext.simd cimport BLOCK, MAX_DIMS
 
+cdef int64_t streams = 0
+
 
 @cython.final
 cdef class Frames:
@@ -21,17 +23,23 @@ cdef class Frames:
         self._statics, self._levels, self._silent = statics, levels, silent
         self.width = statics.shape[1]
         self.mask = rows - 1 if ring else -1
-        self.count = 0 if ring else rows
+        self.count, self.ended = 0 if ring else rows, not ring
+        self.renumber()
 
     def arrays(self):
         """Views of the cepstra, levels and flags, for frames that have not wrapped round."""
         return self._statics.base[:self.count], self._levels.base[:self.count], self._silent.base[:self.count]
 
-    cdef void gather(self, int64_t first, int count, const float *fill, const float *offset, float *out) noexcept nogil:
+    cdef void renumber(self) noexcept:
+        global streams
+        self.stream = streams = streams + 1
+
+    cdef void gather(self, int64_t first, int count, int width, const float *fill, const float *offset,
+                     float *out) noexcept nogil:
         """out[count][width] = cepstra - offset. Edge frames repeat, and `fill` stands in for digital silence."""
         cdef int64_t frame
         cdef const float *row
-        cdef int i, d, width = self.width
+        cdef int i, d
         for i in range(count):
             frame = max(0, min(first + i, self.count - 1))
             row = fill if self.silent(frame) else self.statics(frame)

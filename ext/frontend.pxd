@@ -35,3 +35,4 @@ cdef class FrontEnd:
     cdef void smooth_level(self, int64_t frame, float level) noexcept nogil
 
 cdef bint open_samples(object source, Py_buffer *buffer, Samples *samples) except -1
+cdef double levinson(const float *correlation, int order, double *predictor) noexcept nogil

@@ -46,6 +46,24 @@ cdef inline bint constant(const float *samples, int count) noexcept nogil:
     return True
 
 
+cdef double levinson(const float *correlation, int order, double *predictor) noexcept nogil:
+    """Writes the prediction polynomial 1, a1 ... and returns the residual energy."""
+    cdef double previous[MAX_DIMS]
+    cdef double total, error = correlation[0]
+    cdef int n, k
+    predictor[0] = 1
+    for n in range(1, order + 1):
+        total = correlation[n]
+        for k in range(1, n):
+            total += predictor[k] * correlation[n - k]
+            previous[k] = predictor[k]
+        predictor[n] = max(-0.99999, min(-total / error, 0.99999))
+        for k in range(1, n):
+            predictor[k] += predictor[n] * previous[n - k]
+        error *= 1 - predictor[n] * predictor[n]
+    return error
+
+
 @cython.final
 cdef class FrontEnd:
     """Fills a ring of `capacity` frames, and keeps the samples of the last `remembered` of them."""
@@ -74,7 +92,8 @@ cdef class FrontEnd:
 
     def reset(self):
         cdef int i
-        self.filled = self.frames.count = 0
+        self.filled = self.frames.count = self.frames.ended = 0
+        self.frames.renumber()
         for i in range(SMOOTHING):
             self.recent[i] = NAN
 
@@ -166,24 +185,13 @@ cdef class FrontEnd:
         """Perceptual linear prediction: cube root, autocorrelation, Levinson's recursion, cepstra."""
         cdef float correlation[MAX_DIMS]
         cdef double predictor[MAX_DIMS]
-        cdef double previous[MAX_DIMS]
         cdef int n, k, width = self.mel_spans.shape[0] * BLOCK
-        cdef double error, total
+        cdef double total
         for n in range(width):
             bands[n] /= 3
         simd.exp(bands, width)
         simd.product(bands, 0, 1, &self.transform[0, 0], self.bands, self.frames.width, correlation)
-        error = correlation[0]
-        for n in range(1, self.cepstra):
-            total = correlation[n]
-            for k in range(1, n):
-                total += predictor[k] * correlation[n - k]
-                previous[k] = predictor[k]
-            predictor[n] = -total / error
-            for k in range(1, n):
-                predictor[k] += predictor[n] * previous[n - k]
-            error *= max(1 - predictor[n] * predictor[n], 1e-5)
-        statics[0] = log(error)
+        statics[0] = log(levinson(correlation, self.cepstra - 1, predictor))
         for n in range(1, self.cepstra):
             total = -predictor[n]
             for k in range(1, n):

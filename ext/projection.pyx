@@ -28,7 +28,7 @@ cdef class Projection:
     def stacked(self, Environment environment not None):
         """All of its frames before the transform: (frames, filters, padded cepstra)."""
         cdef int64_t batch, count = environment.frames.count
-        if environment.frames.width != self.width:
+        if environment.frames.width < self.width:
             raise ValueError("the frames are from another front end")
         result = np.empty((count + BATCH, self.filters, self.width), np.float32)
         cdef float[:, :, ::1] out = result
@@ -37,6 +37,19 @@ cdef class Projection:
             for batch in range((count + BATCH - 1) // BATCH):
                 self.stack(batch * BATCH, BATCH, &out[batch * BATCH, 0, 0])
         return result[:count]
+
+    def features(self, Environment environment not None, int64_t first, int64_t end):
+        """(frames, dims)"""
+        cdef int64_t batch
+        if environment.frames.width < self.width or not 0 <= first <= end <= environment.frames.count:
+            raise ValueError("the frames are missing, or from another front end")
+        result = np.empty((end - first + BATCH, self.padded_dims), np.float32)
+        cdef float[:, ::1] out = result
+        with nogil:
+            self.normalise_for(environment)
+            for batch in range((end - first + BATCH - 1) // BATCH):
+                self.project(first + batch * BATCH, &out[batch * BATCH, 0])
+        return result[:end - first, :self.dims]
 
     cdef void normalise_for(self, Environment environment) noexcept nogil:
         cdef int d
@@ -52,7 +65,7 @@ cdef class Projection:
         """out[count][filters][width], for at most BATCH frames."""
         cdef float window[(MAX_TAPS + BATCH) * MAX_DIMS]
         cdef int i
-        self.frames.gather(first + LOOKAHEAD + 1 - self.taps, self.taps + count - 1, self.noise, self.offset, window)
+        self.frames.gather(first + LOOKAHEAD + 1 - self.taps, self.taps + count - 1, self.width, self.noise, self.offset, window)
         for i in range(count):
             simd.product(&self._filters[0, 0], self.taps, self.filters, window + i * self.width, self.taps, self.width,
                          out + i * self.filters * self.width)

@@ -12,6 +12,7 @@ cdef enum:
 
 cdef class Scorer:
     cdef readonly Environment environment
+    cdef int64_t seen_changes
     cdef Frames frames
     cdef readonly int pdfs
     cdef readonly int batch             # frames scored together, at most BATCH

@@ -20,11 +20,20 @@ cdef class Scorer:
         self.stay = -np.log(stay, dtype=np.float32)
         self.costs, self.stamps, self.first = zeros(self.pdfs, BATCH), np.zeros(self.pdfs, np.int64), NO_BATCH
 
+    def bind(self, Environment environment not None):
+        """For a stream, which refreshes the scorer itself."""
+        self.environment, self.frames = environment, environment.frames
+
     def adapt(self, Environment environment not None):
         """Scores this environment's frames from now on, normalised and compensated for it as it is now."""
-        self.environment, self.frames = environment, environment.frames
+        self.bind(environment)
         with nogil:
             self.refresh()
+
+    def follow(self, Environment environment not None):
+        """As `adapt`, but free if nothing has changed since then."""
+        if environment is not self.environment or environment.changes != self.seen_changes:
+            self.adapt(environment)
 
     def table(self, int64_t first, int64_t end):
         """The costs (frames, pdfs) that a search would see."""
@@ -49,6 +58,7 @@ cdef class Scorer:
 
     cdef void refresh(self) noexcept nogil:
         self.first = self.visited = NO_BATCH
+        self.seen_changes = self.environment.changes
         self.compensate()
 
     cdef void visit(self, int64_t frame) noexcept nogil:

@@ -56,7 +56,7 @@ cdef class Stream:
     cdef readonly FrontEnd front
     cdef readonly Environment environment
     cdef readonly Watcher watcher
-    cdef readonly bint open, ended
+    cdef readonly bint open
     cdef public int64_t deadline    # a frame, or 0 for none
     cdef Frames frames
     cdef Gate gate
@@ -74,14 +74,22 @@ cdef class Stream:
     def reset(self):
         self.front.reset()
         self.gate.reset()
-        self.open = self.ended = False
+        self.open = False
         self.onset, self.scanned, self.noise_since, self.deadline = -1, 0, 0, 0
+
+    @property
+    def ended(self):
+        return self.frames.ended
 
     def watch(self, Watcher watcher not None, int64_t earliest, int64_t listen_from, bint at_once=False):
         """Closes the gate. It opens for `watcher` at the next onset from `listen_from` on, or else `at_once`."""
         self.watcher, self.open, self.scanned = watcher, False, listen_from
         self.onset = earliest if at_once else -1
         watcher.earliest = earliest
+
+    def hand_over(self, Watcher watcher not None):
+        """Another watcher takes over, from the start of any search that is under way."""
+        watcher.earliest, self.watcher, self.open = self.watcher.earliest, watcher, False
 
     def measure(self, int64_t start, int64_t end):
         """Measures the environment for speech in these frames, with all that is known by now.
@@ -107,7 +115,9 @@ cdef class Stream:
 
     def flush(self, decide):
         cdef Samples none = Samples(NULL, 0, 0, False)
-        self.ended = True
+        self.frames.ended = True
+        if self.onset < 0 and 0 < self.gate.heard < COLD and self.watcher.earliest <= self.gate.origin:
+            self.onset = self.gate.origin  # a clip cut close to its word has no onset
         return self.run(&none, decide)
 
     cdef list run(self, Samples *samples, decide):
@@ -126,12 +136,12 @@ cdef class Stream:
     cdef int catch_up(self) except -1 nogil:
         cdef int signal
         while self.open or self.opens():
-            if self.watcher.needs() <= self.frames.count or self.ended and self.watcher.frame < self.frames.count:
+            if self.watcher.needs() <= self.frames.count or self.frames.ended and self.watcher.frame < self.frames.count:
                 if (self.stale or self.watcher.frame % 8 == 0) and self.track():
                     continue
                 self.watcher.frame += 1
                 signal = self.watcher.step()
-            elif self.ended:
+            elif self.frames.ended:
                 signal = self.watcher.finish()
             else:
                 break
@@ -139,7 +149,7 @@ cdef class Stream:
                 self.open, self.onset, self.scanned = False, -1, max(self.watcher.frame, self.onset + 1)
             elif signal:
                 return signal
-        if self.deadline and self.onset < 0 and (self.ended or self.frames.count >= self.deadline):
+        if self.deadline and self.onset < 0 and (self.frames.ended or self.frames.count >= self.deadline):
             return Signal.DEADLINE
         return Signal.NOTHING
 
@@ -147,7 +157,7 @@ cdef class Stream:
         if self.onset < 0:
             self.onset = self.gate.first_onset(self.scanned)
             self.scanned = self.frames.count
-        if self.onset < 0 or self.frames.count < self.onset + DELAY and not self.ended:
+        if self.onset < 0 or self.frames.count < self.onset + DELAY and not self.frames.ended:
             return False
         self.watcher.start = self.gate.origin if self.onset < self.gate.origin + COLD else self.onset - LEAD
         self.watcher.start = min(max(self.watcher.start, self.watcher.earliest), self.frames.count)

@@ -11,7 +11,7 @@ from libc.string cimport memset
 from rtasr.ext.environment cimport Environment
 from rtasr.ext.lattice cimport Segment, segments_of
 from rtasr.ext.network cimport Network, log_sum_exp
-from rtasr.ext.scorer cimport GARBAGE
+from rtasr.ext.scorer cimport GARBAGE, STATES
 from rtasr.ext.simd cimport BLOCK, MAX_DIMS
 
 import numpy as np
@@ -24,6 +24,7 @@ cdef enum:
     PARTS = INSIDE + 2 * BESIDE
     SIZE = (PARTS + 1) * BLOCK + 2  # the noise too, and the length
 INPUTS = SIZE
+cdef float WORST_SCORE = -8  # one phone, which may just be misplaced, cannot condemn a sentence
 
 
 @cython.final
@@ -82,35 +83,54 @@ cdef inline void average(Environment environment, int64_t first, int64_t end, fl
 
 @cython.final
 cdef class Verifier:
+    """A phone's score is its log posterior less `typical[phone]`, the mean when it is right. Without a network, 0."""
+
     cdef Describer describer
     cdef Network network
+    cdef const float[::1] typical
     cdef float[::1] scratch
 
-    def __init__(self, Describer describer not None, Network network not None):
-        if network.inputs != SIZE or network.memory:
+    def __init__(self, Describer describer=None, Network network=None, const float[::1] typical=None):
+        if network is None:
+            return
+        if network.inputs != SIZE or network.memory or typical.shape[0] != network.outputs or describer is None:
             raise ValueError("the verifier's network is malformed")
-        self.describer, self.network, self.scratch = describer, network, zeros(network.outputs + BLOCK)
+        self.describer, self.network, self.typical = describer, network, typical
+        self.scratch = zeros(network.outputs + BLOCK)
 
-    def score(self, Environment environment not None, int64_t origin, path, dict known not None):
-        """The log posterior of each segment's phone; 0 for silence and garbage. `known` saves work among alternatives."""
+    def words(self, Environment environment not None, int64_t origin, path, dict known not None):
+        """For each word: its number, start, end, phones, their summed and least score, acoustic cost, and phones of
+        the least possible length. `known` saves scoring a phone twice for paths through the same frames."""
         cdef const Segment *segments = segments_of(path, 1 << 16)
+        cdef const Segment *segment
+        cdef int start = -1, phones = 0, rushed = 0
+        cdef float score, total = 0, least = 1e9, acoustic = 0
+        cdef Py_ssize_t i
+        words = []
+        for i in range(len(path)):
+            segment = &segments[i]
+            if segment.unit and start < 0:
+                start = segment.start
+            if segment.unit >> 2 > GARBAGE:
+                key = (<int64_t>segment.unit << 48) | (<int64_t>segment.start << 24) | segment.end
+                if key not in known:
+                    known[key] = self.score(environment, origin, segment)
+                score = known[key]
+                phones, total, least = phones + 1, total + score, min(least, score)
+                acoustic, rushed = acoustic + segment.acoustic, rushed + (segment.end - segment.start <= STATES)
+            if segment.word >= 0:
+                words.append((segment.word, origin + start, origin + segment.end, phones, total,
+                              least if phones else 0, acoustic, rushed))
+                start, phones, rushed, total, least, acoustic = -1, 0, 0, 0, 1e9, 0
+        return words
+
+    cdef float score(self, Environment environment, int64_t origin, const Segment *segment) noexcept:
         cdef float inputs[SIZE]
         cdef const float *outputs
-        cdef float score
-        cdef int phone
-        cdef Py_ssize_t i
-        scores = []
-        for i in range(len(path)):
-            phone = segments[i].unit >> 2
-            if phone <= GARBAGE or phone >= self.network.outputs:
-                scores.append(0.0)
-                continue
-            key = (<int64_t>phone << 48) | (<int64_t>segments[i].start << 24) | segments[i].end
-            if key not in known:
-                with nogil:
-                    self.describer.describe(environment, origin + segments[i].start, origin + segments[i].end, inputs)
-                    outputs = self.network.step(inputs)
-                    score = outputs[phone] - log_sum_exp(outputs, self.network.outputs, &self.scratch[0])
-                known[key] = score
-            scores.append(known[key])
-        return scores
+        cdef int phone = segment.unit >> 2
+        if self.network is None or phone >= self.network.outputs:
+            return 0
+        self.describer.describe(environment, origin + segment.start, origin + segment.end, inputs)
+        outputs = self.network.step(inputs)
+        return max(outputs[phone] - log_sum_exp(outputs, self.network.outputs, &self.scratch[0]) - self.typical[phone],
+                   WORST_SCORE)

@@ -107,7 +107,7 @@ def _restore(kind: Any, value: Any, prefix: str, arrays: dict[str, Array], sizes
         name = prefix + item.name
         if "dtype" in item.metadata:
             values[item.name] = _checked(name, arrays[name], sizes, **item.metadata)
-        elif item.metadata.get("stored", True) and (item.name in value or item.default is MISSING):
+        elif item.metadata.get("stored", True) and (item.name in value or item.default is item.default_factory is MISSING):
             values[item.name] = _restore(item.type, value[item.name], name + ".", arrays, sizes)
     return named[0](**values)
 

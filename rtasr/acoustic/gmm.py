@@ -1,6 +1,7 @@
 """Gaussian mixtures as they are stored and scored: in blocks of sixteen, a byte a parameter."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,5 +79,5 @@ class Gmm:
     def scorer(self, stay: Array, compensation: str | None) -> GmmScorer:
         return GmmScorer(self.gaussians, stay, self.noise.compensation(compensation, self.space.projection()))
 
-    def channel_fitter(self, scorer: GmmScorer) -> ChannelFitter | None:
+    def channel_fitter(self, scorer: Any) -> ChannelFitter | None:
         return ChannelFitter(scorer, np.array(self.channel_deviations)) if self.channel_deviations else None

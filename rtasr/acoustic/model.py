@@ -5,7 +5,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from rtasr import storage
+from rtasr.acoustic.confidence import Confidence
 from rtasr.acoustic.gmm import Gmm
+from rtasr.acoustic.others import Discrete, Hybrid
 from rtasr.acoustic.tree import STATES, ContextTree
 from rtasr.ext.scorer import Scorer
 from rtasr.features.config import FeatureConfig
@@ -28,6 +30,8 @@ class SearchSettings:
     word_cost: float = 5.0
     silence_cost: float = 10.0
     silence_bonus: float = 2.5  # for each frame
+    verifier_weight: float = 0.0  # in choosing among the best hypotheses
+    keyword_cost: float = 10.0  # the most that a candidate may cost against the background
     garbage_cost: float = 2.0  # for each frame of speech that no word explains
 
     def __post_init__(self) -> None:
@@ -41,8 +45,9 @@ class Model:
     features: FeatureConfig
     tree: ContextTree
     stay: Array = array("f4", "pdfs")  # each pdf's self-loop probability
-    acoustics: Gmm = field()
+    acoustics: Gmm | Hybrid | Discrete = field()
     search: SearchSettings = field(default_factory=SearchSettings)
+    confidence: Confidence = field(default_factory=Confidence)
     states: int = STATES  # in a phone, left to right
     words_from: str = ""  # a shipped model whose lexicon this one shares
     folder: Path = field(default=Path(), metadata={"stored": False})
@@ -70,6 +75,12 @@ class Model:
         scorer = self.acoustics.scorer(self.stay, compensation)
         scorer.silence_bonus = self.search.silence_bonus
         return scorer
+
+    @property
+    def gmm(self) -> Gmm:
+        if not isinstance(self.acoustics, Gmm):
+            raise ValueError("this needs a model of Gaussian mixtures")
+        return self.acoustics
 
     @cached_property
     def words_folder(self) -> Path:

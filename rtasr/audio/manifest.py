@@ -43,7 +43,7 @@ def is_audio(path: Path) -> bool:
 
 
 def _labelled_by_folder(file: Path) -> Utterance:
-    return Utterance(str(file), file, str(file), file.parent.name.replace("_", " "))
+    return Utterance(str(file), file, "", file.parent.name.replace("_", " "))
 
 
 def _table(path: Path, needs_text: bool) -> Iterator[Utterance]:

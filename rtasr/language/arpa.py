@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rtasr.ext.ngram import Ngrams
+from rtasr.language.compiler import WordAutomaton
 from rtasr.language.lexicon import key
 from rtasr.language.ngrams import IMPOSSIBLE, NgramTable, estimate
 from rtasr.storage import Array, StrPath, replacing, require
@@ -30,11 +31,12 @@ class LanguageModel:
     def ngrams(self) -> Ngrams:
         return self.table.trie()
 
-    def unigrams(self) -> Iterator[tuple[int, float]]:
-        """The number and cost of each word that can be said."""
-        for number, (word, cost) in enumerate(zip(self.words, self.table.costs.tolist(), strict=False)):
-            if cost < IMPOSSIBLE - 1 and not re.fullmatch(r"<.*>|\[.*]", word):
-                yield number, cost
+    @cached_property
+    def automaton(self) -> WordAutomaton:
+        """A loop of the words that can be said, at their unigram costs."""
+        costs = enumerate(self.table.costs[: len(self.words)].tolist())
+        possible = [(word, cost) for word, cost in costs if cost < IMPOSSIBLE - 1 and self.words[word][0] not in "<["]
+        return WordAutomaton.loop(self.words, possible)
 
     def log_probability(self, sentence: str) -> float:
         """In base 10, with the sentence's end."""

@@ -13,6 +13,7 @@ UserLexicon = StrPath | Mapping[str, str | Sequence[str]]
 WILDCARD = "*"  # a token that any speech matches
 LONGEST_TOKEN = 100
 _EDGE_PUNCTUATION = "\"'.,;:!?()[]{}“”„«»…¿¡"
+_AMBIGUOUS = ("ave", "vol", "min", "mins", "sec", "oz", "apt")
 _ODD_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i"})
 
 
@@ -22,6 +23,11 @@ class UnknownWord(ValueError):
 
 def is_sayable(token: str) -> bool:
     return token.isalnum() or token == WILDCARD or bool(re.search(r"[^\W_]|[%&+@=°#$€£]", token))
+
+
+def bare(token: str) -> str:
+    """As it is looked up, without the punctuation round it."""
+    return key(token).strip(_EDGE_PUNCTUATION + " ")
 
 
 def tokens(text: str) -> list[str]:
@@ -47,8 +53,8 @@ class Pronouncer:
     ) -> None:
         self.lexicon, self.guess = lexicon, guess
         self.guessed: dict[str, list[Pronunciation]] = {}
-        self._own = self._read_user_lexicon(extra) if extra is not None else {}
-        self._known = dict(self._own)
+        self.own = self._read_user_lexicon(extra) if extra is not None else {}
+        self._known = dict(self.own)
         self._readings: dict[str, list[Reading]] = {WILDCARD: [([(GARBAGE,)],)]}
 
     def readings(self, token: str) -> list[Reading]:
@@ -56,27 +62,33 @@ class Pronouncer:
             self._readings[token] = self._read(token)
         return self._readings[token]
 
+    def can_say(self, token: str) -> bool:
+        try:
+            return token != WILDCARD and bool(self.readings(token))
+        except UnknownWord:
+            return False
+
     def spell(self, phones: Pronunciation) -> str:
         return " ".join(self.lexicon.phones[phone] for phone in phones)
 
     def _read(self, token: str) -> list[Reading]:
         if len(token) > LONGEST_TOKEN:
             raise UnknownWord(f"{token[:20]!r}... is too long for a word: the limit is {LONGEST_TOKEN} characters")
-        bare = key(token).strip(_EDGE_PUNCTUATION + " ")
-        for form in (key(token), bare):
-            if form in self._own:
-                return [(self._own[form],)]
-        known = self._look_up(bare) or self._look_up(key(token))
+        word = bare(token)
+        for form in (key(token), word):
+            if form in self.own:
+                return [(self.own[form],)]
+        known = self._look_up(word) or self._look_up(key(token))
         readings: list[Reading] = [(known,)] if known else []
-        if known and (self.lexicon.language != "en" or (len(bare) > 3 and not (len(bare) == 4 and token.isupper()))):
-            return readings
-        if known and not token.isupper() and re.search("[aeiouy]", bare) and bare not in ("ave", "vol", "min", "sec", "oz"):
+        # A short known word may still be initials, a unit or an abbreviation.
+        may_be_short_for = len(word) <= 4 and (token.isupper() or word in _AMBIGUOUS or not re.search("[aeiouy]", word))
+        if known and not (self.lexicon.language == "en" and may_be_short_for):
             return readings
         from rtasr.language.spoken import spoken_forms
 
         plain = unicodedata.normalize("NFKC", token).replace("’", "'").strip(_EDGE_PUNCTUATION + " ")
-        for words in spoken_forms(plain, self.lexicon.language, lambda word: bool(self._look_up(key(word)))):
-            sounds = tuple(self._look_up(key(word)) or self._derive(key(word)) for word in words)
+        for words in spoken_forms(plain, self.lexicon.language, lambda part: bool(self._look_up(key(part)))):
+            sounds = tuple(self._look_up(key(part)) or self._derive(key(part)) for part in words)
             if all(sounds) and sounds not in readings:
                 readings.append(sounds)
         if not readings:

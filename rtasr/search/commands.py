@@ -1,33 +1,90 @@
-"""Listens for the sentences of a grammar, each said as an utterance."""
+"""Listens for utterances: the sentences of a grammar, or dictation."""
 
-from rtasr.events import Alternative, Event, Word
+from math import exp, log1p, prod
+
+from rtasr.events import Event, Word
 from rtasr.ext.endpoint import UtteranceWatcher
-from rtasr.ext.graph import Graph
-from rtasr.language.grammar import Grammar
+from rtasr.ext.stream import Stream
+from rtasr.language.compiled import Compiled
+from rtasr.search import evidence
 from rtasr.search.decoder import Decoder, X
-from rtasr.search.listener import Listener, Verdict
+from rtasr.search.evidence import Candidate, Evidence
+from rtasr.search.listener import Listener, Surroundings, Verdict
+
+ALTERNATIVES = X.get("n", 5)
+MARGIN = 25  # frames searched again before the first speech
+ENVIRONMENT_MOVED = X.get("moved", 0)  # nats; less is not worth another search
+FINISHED_WAIT = X.get("w1", 0.12)  # seconds after a command that nothing can follow; a stop's closure can last as long
+COMPLETE_WAIT = X.get("w2", 0.35)  # after one that may go on
+UNFINISHED_WAIT = 1.0
+DICTATION_WAIT = 0.6
 
 
 class CommandListener(Listener):
-    def __init__(self, decoder: Decoder, grammar: Grammar, graph: Graph) -> None:
-        self.decoder, self.grammar, self.words = decoder, grammar, grammar.automaton.words
-        self.search = decoder.viterbi(graph)
-        self.watcher = UtteranceWatcher(decoder.environment, self.search, *X.get("waits", (12, 35, 100)))
+    def __init__(self, stream: Stream, decoder: Decoder, target: Compiled, pause: float | None = None) -> None:
+        self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
+        self.search, self.seconds = decoder.viterbi(target.graph, target.ngrams), self.model.features.frame_seconds
+        pause = pause or (DICTATION_WAIT if target.ngrams else COMPLETE_WAIT)
+        waits = (round(wait / self.seconds) for wait in (FINISHED_WAIT, pause, max(pause, UNFINISHED_WAIT)))
+        self.watcher: UtteranceWatcher = UtteranceWatcher(stream.environment, self.search, *waits)
+        self.surroundings = Surroundings()
 
-    def conclude(self, threshold):
-        watcher, search = self.watcher, self.search
-        words = search.words()
-        speech = (words[0][1], max(words[-1][2], watcher.last_voice)) if words else (watcher.first_voice, watcher.last_voice)
-        if words and watcher.voiced: speech = (min(speech[0], watcher.first_voice), speech[1])
-        self.decoder.refine(search, watcher.start, watcher.frame, speech, search.path())
-        found = self.decoder.hypotheses(search, 5)
-        if not found:
-            return Verdict(Event("final", "", 0, speech[0] / 100, speech[1] / 100), *speech, False)
-        cost, path = found[0]
-        said = [self.words[w] for w in path["word"].tolist() if w >= 0]
-        spoken = path[path["unit"] > 0]
-        start, end = search.origin + int(spoken["start"][0]), search.origin + int(spoken["end"][-1])
-        return Verdict(Event("final", " ".join(said), 1 / (1 + 2 ** (cost / 300)), start / 100, end / 100), start, end)
+    def reset(self) -> None:
+        self.surroundings = Surroundings()
 
-    def settle(self, verdict, accepted):
-        self.decoder.settle(0)
+    def partial(self) -> Event | None:
+        names, seconds = self.target.words, self.seconds
+        words = [Word(names[word], round(start * seconds, 3), round(end * seconds, 3), 0.0) for word, start, end in self.search.words()]
+        if not words:
+            return None
+        return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
+
+    def conclude(self) -> Verdict | None:
+        watcher, search, environment = self.watcher, self.search, self.stream.environment
+        live, (first, end) = search.words(), (watcher.first_voice, watcher.last_voice)
+        if live:
+            first, end = (min(first, live[0][1]), max(end, live[-1][2])) if watcher.voiced else (live[0][1], live[-1][2])
+        if not self.target.ngrams and self.surroundings.postpones(self.stream, watcher, first, end):
+            return None
+        complete, path, origin = watcher.at_an_end(), search.path(), search.origin
+        moved = self.stream.measure(first, end) > ENVIRONMENT_MOVED
+        if self.decoder.fit_channel(environment, path, origin) or moved:
+            self.decoder.scorer.follow(environment)
+            search.search(max(watcher.start, first - MARGIN), watcher.frame)
+        found = self.decoder.hypotheses(self.decoder.lattice(search), ALTERNATIVES, self.target.ngrams)
+        candidates = evidence.verify(found, self.decoder.verifier, environment, search.origin, self.model.search.verifier_weight)
+        if not candidates:
+            return Verdict(Event("final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3)), first, end, False)
+        verdict = self._judge(candidates)
+        return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end), complete=complete)
+
+    def _judge(self, candidates: list[Candidate]) -> Verdict:
+        environment, words, shares = self.stream.environment, candidates[0].words, evidence.posteriors(candidates)
+        each = evidence.word_evidence(candidates, shares, environment)
+        facts = evidence.acoustic_evidence(words, environment) | self._unexplained(candidates[0])
+        # Rivals that differ in one word of many are no reason to doubt that a command was given.
+        facts["doubt"] = sum([(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)]) / max(1, sum([word.phones for word in words]))
+        facts["choice"] = self.target.choice
+        if self.target.ngrams:  # anything may be said, so the question is whether any of it was understood
+            confidence = 1 - prod([1 - self.model.confidence.word(one) for one in each]) ** (len(each) ** -0.5)
+        else:
+            confidence = self.model.confidence.command(facts)
+        event = evidence.make_event(self.model, self.target.words, candidates, shares, confidence, each)
+        event.intent, event.slots = self.target.meaning([word.text for word in event.words])
+        return Verdict(event, words[0].start, words[-1].end, True, facts, each)
+
+    def _unexplained(self, candidate: Candidate) -> Evidence:
+        """The speech that the words leave over: before, between and after them."""
+        words, speech, level = candidate.words, self.watcher.speech, self.stream.environment.level
+        spoken = sum([word.end - word.start for word in words]) + 20
+        between = sum([speech(one.end, other.start, level) for one, other in zip(words, words[1:], strict=False) if other.start > one.end])
+        return {
+            "before": log1p(20 * speech(0, words[0].start, level) / spoken),
+            "between": log1p(20 * between / spoken),
+            "after": log1p(20 * speech(words[-1].end, self.watcher.frame, level) / spoken),
+            "talk": self.surroundings.talk(words[0].start, level) * exp(-spoken / 150),
+        }
+
+    def settle(self, verdict: Verdict, accepted: bool) -> None:
+        self.surroundings.note(self.stream, self.watcher, verdict, accepted)
+        self.decoder.settle(self.stream.environment, (verdict.end - verdict.first) * accepted)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtasr.acoustic.gmm import Gmm
 from rtasr.acoustic.model import Model
 from rtasr.ext.environment import Environment
 from rtasr.ext.graph import Graph
@@ -36,10 +37,13 @@ class Lattice(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, model: Model, compensation: str | None = None) -> None:
+    def __init__(self, model: Model, compensation: str | None = None, preset: str | None = None) -> None:
+        for k, v in X.items():
+            if hasattr(model.search, k): setattr(model.search, k, v)
         self.model, self.scorer = model, model.scorer(compensation)
         self.scorer.garbage_penalty = model.search.garbage_cost
-        self.fitter = model.acoustics.channel_fitter(self.scorer)
+        self.fitter = model.acoustics.channel_fitter(self.scorer) if isinstance(model.acoustics, Gmm) else None
+        self.verifier = model.confidence.verifier()
         self.reset()
 
     def reset(self) -> None:
@@ -55,17 +59,15 @@ class Decoder:
         self.scorer.adapt(environment)
         search.search(0, environment.frames.count)
         if self.fit_channel(environment, search.path(), 0):
+            self.scorer.follow(environment)
             search.search(0, environment.frames.count)
 
     def fit_channel(self, environment: Environment, path: Array | None, origin: int) -> bool:
-        """Adapts to the environment and then to the channel that the path shows. True if that is news."""
+        """Gives the environment the channel that the path shows. True if that is worth another search."""
         if not self.fitter or path is None:
             return False
-        self.scorer.adapt(environment)
-        if self.fitter.fit(path, origin, self.channel) <= CHANNEL_GAIN:
-            return False
-        self.scorer.adapt(environment)
-        return True
+        self.scorer.follow(environment)
+        return self.fitter.fit(path, origin, self.channel) > CHANNEL_GAIN
 
     def lattice(self, search: Viterbi) -> Lattice | None:
         """If every path to an end was pruned, it searches again more widely."""

@@ -48,8 +48,8 @@ def align_shard(shard: Shard, model: Model) -> list[str]:
 
 def fit_channels(shard: Shard, model: Model) -> None:
     scorer, channels = model.scorer(), {}
-    fitter = model.acoustics.channel_fitter(scorer)
-    for take in shard.takes(model.features, model.tree, channels=False):
+    fitter = model.gmm.channel_fitter(scorer)
+    for take in shard._replace(normalised=False).takes(model.features, model.tree):
         none = take.environment.channel
         if fitter and (take.number + shard.copy) % UNNORMALISED_EVERY:
             scorer.adapt(take.environment)

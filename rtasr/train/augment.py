@@ -26,7 +26,8 @@ class Conditions:
     synthetic: bool = True  # also babble, simulated rooms and made-up noises and microphones
     snr: tuple[float, float] = (0, 25)  # dB
     noisy_share: float = 0.75
-    room_share: float = 0.5
+    room_share: float = 0.5  # of the noisy versions
+    dry_share: float = 0.0  # of the others; the original is dry already
     speed_range: float = 0.12
     margin: float = 0.4  # the most seconds of noise alone at each end
 
@@ -84,7 +85,7 @@ class Augmenter:
         lead, tail = (random.uniform(0, conditions.margin * noisy, 2) * 100).astype(int) * (RATE // 100)
         samples = np.pad(samples, (lead, tail))
         response = self.microphones[random.integers(len(self.microphones))]
-        if (not noisy or random.random() < conditions.room_share) and (room := self.room()) is not None:
+        if random.random() < (conditions.room_share if noisy else 1 - conditions.dry_share) and (room := self.room()) is not None:
             response = signal.convolve(response, room)
         if len(response) > 1:
             samples = signal.oaconvolve(samples, response)[: len(samples)]

@@ -40,6 +40,11 @@ class Plan:
     def name(self) -> str:
         return "+".join((self.criterion, *self.selection))
 
+    @property
+    def label(self) -> str:
+        """Of all that an iteration's result depends on."""
+        return f"{self.name}.tau{self.tau:g}.e{self.damping:g}"
+
 
 class Statistics(NamedTuple):
     numerator: Array
@@ -101,10 +106,10 @@ def survey(shard: Shard, model: Model, plan: Plan) -> Survey:
 def iterations(model: Model, shards: Sequence[Shard], plan: Plan, unigram: Unigram) -> Iterator[Model]:
     """The model after each iteration. Lattices and finished iterations are kept beside the shards."""
     list(map_shards("lattices", make_lattices, shards, model, unigram))
-    start = Mixtures.unpack(model.acoustics.gaussians)
+    start = Mixtures.unpack(model.gmm.gaussians)
     progress = Progress(start, start, -1e30, plan.damping, 0, np.zeros((0, selection.RIVALS)))
     for iteration in range(plan.iterations):
-        path = shards[0].folder / f"{plan.name}.tau{plan.tau:g}.e{plan.damping:g}.{iteration + 1}.npz"
+        path = shards[0].folder / f"{plan.label}.{iteration + 1}.npz"
         if not path.exists():
             storage.save(path, _iterate(with_mixtures(model, progress.mixtures), shards, plan, iteration, progress))
         progress = storage.load(path, Progress)

@@ -25,7 +25,7 @@ CEPSTRAL_GROUPS = (1, 3, 7)  # the noise's variance is measured apart for c0, c1
 
 def with_jud(model: Model, classes: int = CLASSES, knots: int = KNOTS) -> Model:
     """For a maximum-likelihood model: discriminative training distorts the moments that the classes are taken from."""
-    space, mixtures = model.acoustics.space, Mixtures.unpack(model.acoustics.gaussians)
+    space, mixtures = model.gmm.space, Mixtures.unpack(model.gmm.gaussians)
     statics = mixtures.means @ _back_projection(space)[: len(space.center)].T
     silence, used = mixtures.pdfs == SILENCE, mixtures.weights > 0
     quiet_classes, labels = classes // 6, np.zeros(len(used), int)
@@ -37,7 +37,7 @@ def with_jud(model: Model, classes: int = CLASSES, knots: int = KNOTS) -> Model:
     mixtures = replace(mixtures, classes=labels)
     tables = tabulate(model.features, space, *class_moments(space, mixtures), knots)
     model = with_mixtures(model, mixtures)
-    return replace(model, acoustics=replace(model.acoustics, noise=replace(model.acoustics.noise, jud=tables)))
+    return replace(model, acoustics=replace(model.gmm, noise=replace(model.gmm.noise, jud=tables)))
 
 
 def _matrices(space: FeatureSpace) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ import numpy as np
 from rtasr.acoustic.gmm import BLOCK
 from rtasr.acoustic.model import Model
 from rtasr.acoustic.tree import GARBAGE, SILENCE
-from rtasr.ext.gmm import GmmScorer
 from rtasr.ext.occupancy import forward_backward
+from rtasr.ext.scorer import Scorer
 from rtasr.ext.statistics import Accumulator
 from rtasr.storage import Array
 from rtasr.train.align import transcript_graph
@@ -48,7 +48,7 @@ class Sums(NamedTuple):
 
 
 def new_sums(model: Model) -> Array:
-    blocks, _, dims = model.acoustics.gaussians.means.shape
+    blocks, _, dims = model.gmm.gaussians.means.shape
     return np.zeros((blocks * BLOCK, 1 + 2 * dims))
 
 
@@ -57,7 +57,7 @@ def expect(shard: Shard, model: Model, baum_welch: bool = False, longest: int | 
     scorer = model.scorer()
     accumulator, sums, visits = Accumulator(scorer), new_sums(model), np.zeros((2, len(model.stay)))
     likelihood = frames = 0.0
-    for occupancy in _soft(shard, model, scorer, visits, longest) if baum_welch else _hard(shard, model, scorer, visits):
+    for occupancy in occupancies(shard, model, scorer, visits, baum_welch, longest):
         speech, batch = occupancy.pdfs > GARBAGE, occupancy.frames // 4 + len(occupancy.frames)
         likelihood += accumulator.add(sums, *(spoken := occupancy.where(speech)))
         frames += float(spoken.weights.sum())
@@ -66,7 +66,14 @@ def expect(shard: Shard, model: Model, baum_welch: bool = False, longest: int | 
     return Sums(sums, visits, likelihood, frames)
 
 
-def _hard(shard: Shard, model: Model, scorer: GmmScorer, visits: Array) -> Iterator[Occupancy]:
+def occupancies(
+    shard: Shard, model: Model, scorer: Scorer, visits: Array, baum_welch: bool, longest: int | None = None
+) -> Iterator[Occupancy]:
+    """Of each take in turn, with the scorer adapted to it. Adds to `visits`."""
+    return _soft(shard, model, scorer, visits, longest) if baum_welch else _hard(shard, model, scorer, visits)
+
+
+def _hard(shard: Shard, model: Model, scorer: Scorer, visits: Array) -> Iterator[Occupancy]:
     paths = []
     for take in shard.takes(model.features, model.tree):
         scorer.adapt(take.environment)
@@ -78,7 +85,7 @@ def _hard(shard: Shard, model: Model, scorer: GmmScorer, visits: Array) -> Itera
         np.add.at(visits[1], segments["pdfs"], state_durations(segments))
 
 
-def _soft(shard: Shard, model: Model, scorer: GmmScorer, visits: Array, longest: int | None) -> Iterator[Occupancy]:
+def _soft(shard: Shard, model: Model, scorer: Scorer, visits: Array, longest: int | None) -> Iterator[Occupancy]:
     texts = shard.transcripts().texts
     for take in shard.takes(model.features):
         if take.length > (longest or take.length):
@@ -94,7 +101,7 @@ def _soft(shard: Shard, model: Model, scorer: GmmScorer, visits: Array, longest:
 
 
 def with_mixtures(model: Model, mixtures: Mixtures) -> Model:
-    return replace(model, acoustics=replace(model.acoustics, gaussians=mixtures.pack()))
+    return replace(model, acoustics=replace(model.gmm, gaussians=mixtures.pack()))
 
 
 def with_transitions(model: Model, visits: Array) -> Model:

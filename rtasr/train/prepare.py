@@ -34,11 +34,21 @@ def shuffled(names: Sequence[str]) -> list[int]:
     return sorted(range(len(names)), key=lambda place: hashlib.sha1(names[place].encode()).digest())
 
 
-def hold_out(corpus: Sequence[Utterance], share: float) -> tuple[list[Utterance], list[Utterance]]:
-    """The utterances to train on, and those of a share of the speakers."""
-    speakers = sorted({utterance.speaker for utterance in corpus})
-    held = {speakers[place] for place in shuffled([Path(name).name for name in speakers])[: round(share * len(speakers))]}
-    return [one for one in corpus if one.speaker not in held], [one for one in corpus if one.speaker in held]
+def hold_out(corpora: Sequence[Sequence[Utterance]], share: float) -> tuple[list[Utterance], list[Utterance]]:
+    """The utterances to train on, and those of a share of each corpus's speakers.
+
+    If the speakers are too few for that, it is a share of the utterances, spread evenly over the texts.
+    """
+    held: set[Utterance] = set()
+    for corpus in corpora:
+        speakers = sorted({utterance.speaker for utterance in corpus})
+        chosen = {speakers[place] for place in shuffled([Path(name).name for name in speakers])[: round(share * len(speakers))]}
+        held.update(utterance for utterance in corpus if utterance.speaker in chosen)
+    everything = [utterance for corpus in corpora for utterance in corpus]
+    if share and not held:
+        every = max(2, round(1 / share))
+        held.update(sorted(mix(everything, len(everything)), key=lambda one: key(one.text))[every - 1 :: every])
+    return [one for one in everything if one not in held], [one for one in everything if one in held]
 
 
 def mix(utterances: Sequence[Utterance], most_repeats: int) -> list[Utterance]:

@@ -1,7 +1,7 @@
 """Maximum-likelihood training from transcribed audio, as a list of steps with a checkpoint after each."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
@@ -19,10 +19,9 @@ from rtasr.train.jud import CLASSES, with_jud
 from rtasr.train.likelihood import expect, with_mixtures, with_transitions
 from rtasr.train.mixtures import Mixtures, mean_and_variance, variance_floor
 from rtasr.train.shards import Shard, add_up, map_shards
-from rtasr.train.workspace import Workspace
+from rtasr.train.workspace import Step, Workspace
 
 log = logging.getLogger(__name__)
-Step = tuple[str, Callable[[Model], Model]]
 FIRST_STAY = 0.7
 BACKGROUND_SHARE = (8, 16)  # silence and garbage get so many times the Gaussians of a state
 
@@ -96,7 +95,7 @@ class Trainer:
         identity = np.eye(size).reshape(len(filters), features.cepstra, size)
         space = FeatureSpace(filters, identity[..., :1], np.zeros(features.cepstra), identity)
         projection, rows, quiet = space.projection(), [], []
-        for take in (take for shard in self.work.first(1.2) for take in shard.takes(features, channels=False)):
+        for take in (take for shard in self.work.first(1.2) for take in shard.takes(features)):
             _, levels, silent = take.environment.frames.arrays()
             rows.append(transforms.stacked(take, projection, space)[silent == 0])
             quiet.append(levels[silent == 0] <= take.environment.quiet)
@@ -124,7 +123,7 @@ class Trainer:
         thinning = int(np.clip(np.sqrt(self.work.hours(shards) / 2), 1, 5))
         sums = add_up(map_shards("statistics", expect, shards, model, baum_welch or self.recipe.baum_welch, longest, thinning))
         require(sums.frames, "no utterance fits its transcript; check the transcripts and the lexicon")
-        mixtures = Mixtures.unpack(model.acoustics.gaussians).updated(sums.gaussians)
+        mixtures = Mixtures.unpack(model.gmm.gaussians).updated(sums.gaussians)
         counts, random = mixtures.by_pdf(sums.gaussians[:, 0]), np.random.default_rng(size)
         mixtures = mixtures.split(counts, self.wanted(len(counts), size), random)
         log.info("  %.3f nats a frame of speech, %d Gaussians", sums.likelihood / sums.frames, np.count_nonzero(mixtures.weights))
@@ -142,7 +141,7 @@ class Trainer:
 
     def project(self, shards: Sequence[Shard], model: Model) -> Model:
         """Changes the features. The Gaussians mean nothing until the next tree."""
-        sums, space = add_up(map_shards("covariances", transforms.class_sums, shards, model)), model.acoustics.space
+        sums, space = add_up(map_shards("covariances", transforms.class_sums, shards, model)), model.gmm.space
         space = replace(space, covariance=sums.covariances()[2].reshape(space.covariance.shape))
         if self.recipe.transform != "none":
             dims = min(self.recipe.dims, sums.firsts.shape[1])
@@ -150,7 +149,7 @@ class Trainer:
             space = replace(space, transform=rows[:dims].T.reshape(*space.transform.shape[:2], dims).astype("f4"))
         blank = np.ones((len(model.stay), space.transform.shape[2]))
         gaussians = Mixtures.single(blank, blank, np.ones(len(blank), int)).pack()
-        return replace(model, acoustics=replace(model.acoustics, space=space, gaussians=gaussians))
+        return replace(model, acoustics=replace(model.gmm, space=space, gaussians=gaussians))
 
     def retie(self, shards: Sequence[Shard], leaves: int, model: Model) -> Model:
         seen = reduce(tying.ContextSums.plus, map_shards("contexts", tying.context_sums, shards, model))
@@ -164,12 +163,12 @@ class Trainer:
 
     def rotate(self, shards: Sequence[Shard], model: Model) -> Model:
         rows = transforms.mllt(add_up(map_shards("MLLT", transforms.mllt_scatters, shards[:12], model)))
-        mixtures, space = Mixtures.unpack(model.acoustics.gaussians), transforms.transformed(model.acoustics.space, rows)
-        model = replace(model, acoustics=replace(model.acoustics, space=space))
+        mixtures, space = Mixtures.unpack(model.gmm.gaussians), transforms.transformed(model.gmm.space, rows)
+        model = replace(model, acoustics=replace(model.gmm, space=space))
         return with_mixtures(model, replace(mixtures, means=mixtures.means @ rows.T))
 
     def tie_softly(self, shards: Sequence[Shard], model: Model) -> Model:
-        mixtures = Mixtures.unpack(model.acoustics.gaussians).softly_tied()
+        mixtures = Mixtures.unpack(model.gmm.gaussians).softly_tied()
         for _ in range(2):
             sums = add_up(map_shards("weights", expect, shards, with_mixtures(model, mixtures)))
             mixtures = mixtures.reweighted(sums.gaussians)

@@ -119,6 +119,7 @@ class Shard(NamedTuple):
     folder: Path
     number: int
     copy: int = 0
+    normalised: bool = True  # for the channel, where that has been fitted
 
     def file(self, part: str, per_copy: bool = False) -> Path:
         return self.folder / f"{self.number}.{part}{self.copy if per_copy else ''}.npz"
@@ -132,10 +133,10 @@ class Shard(NamedTuple):
     def alignments(self) -> Alignments:
         return storage.load(self.file("alignment"), Alignments)
 
-    def takes(self, features: FeatureConfig, tree: ContextTree | None = None, channels: bool = True) -> Iterator[Take]:
+    def takes(self, features: FeatureConfig, tree: ContextTree | None = None) -> Iterator[Take]:
         """With a tree, only the aligned ones, and with their paths."""
         recordings, channel_file = self.recordings(), self.file("channel", True)
-        known = storage.load(channel_file, Channels).values if channels and channel_file.exists() else None
+        known = storage.load(channel_file, Channels).values if self.normalised and channel_file.exists() else None
         segments, bounds = np.zeros(0, SEGMENT), np.zeros_like(recordings.bounds)
         if tree:
             alignments = self.alignments()

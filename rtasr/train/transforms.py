@@ -23,10 +23,6 @@ def stacked(take: Take, projection: Projection, space: FeatureSpace) -> Array:
     return projection.stacked(take.environment)[:, :, : len(space.center)].reshape(take.length, -1)
 
 
-def features_of(take: Take, projection: Projection, space: FeatureSpace) -> Array:
-    return stacked(take, projection, space) @ space.transform.reshape(-1, projection.dims)
-
-
 class ClassSums(NamedTuple):
     counts: Array  # (classes,)
     firsts: Array  # (classes, size)
@@ -49,7 +45,7 @@ class ClassSums(NamedTuple):
 
 
 def class_sums(shard: Shard, model: Model) -> ClassSums:
-    space, projection = model.acoustics.space, model.acoustics.space.projection()
+    space, projection = model.gmm.space, model.gmm.space.projection()
     rows, labels = [np.zeros((0, space.center.size * len(space.filters)), "f4")], [np.zeros(0, int)]
     for take in shard.takes(model.features, model.tree):
         sounding = take.environment.frames.arrays()[2] == 0
@@ -96,13 +92,13 @@ class Scatters(NamedTuple):
 
 
 def mllt_scatters(shard: Shard, model: Model) -> Scatters:
-    scorer, (_, means, variances) = model.scorer("none"), model.acoustics.gaussians.unpack()
+    scorer, (_, means, variances) = model.scorer("none"), model.gmm.gaussians.unpack()
     features, gaussians = [np.zeros((0, means.shape[1]))], [np.zeros(0, int)]
     for take in shard.takes(model.features, model.tree):
         scorer.adapt(take.environment)
         pdfs = take.pdfs()
         chosen = np.flatnonzero(pdfs > GARBAGE)[::2]
-        features.append(features_of(take, scorer.projection, model.acoustics.space)[chosen])
+        features.append(scorer.projection.features(take.environment, 0, take.length)[chosen])
         gaussians.append(scorer.assign(pdfs)[chosen])
         if sum(map(len, gaussians)) > MLLT_FRAMES:
             break

@@ -12,7 +12,6 @@ from rtasr.acoustic.tree import GARBAGE, LEFT, PLACE, RIGHT, SILENCE, STATES, Co
 from rtasr.storage import Array
 from rtasr.train.mixtures import mean_and_variance, variance_floor
 from rtasr.train.shards import Shard, per_frame
-from rtasr.train.transforms import features_of
 
 LEAST_GAIN = 300
 LEAST_FRAMES = 100
@@ -43,14 +42,14 @@ def _pooled(keys: Array, rows: Array) -> ContextSums:
 
 
 def context_sums(shard: Shard, model: Model) -> ContextSums:
-    alignments, projection = shard.alignments(), model.acoustics.space.projection()
+    alignments, projection = shard.alignments(), model.gmm.space.projection()
     units, (lefts, rights) = alignments.units[:, None], (side[:, None] for side in alignments.contexts())
     context = (units >> 2, np.arange(STATES), lefts, rights, units & 3)
     keys = np.where(units > 0, np.ravel_multi_index(context, _key_shape(len(model.tree.phones))), 0)
     found, rows = [np.zeros(0, int)], [np.zeros((0, 1 + 2 * projection.dims), "f4")]
     for take in shard.takes(model.features, model.tree):
         labels = per_frame(take.path, keys[alignments.bounds[take.number] : alignments.bounds[take.number + 1]], take.length)
-        features = features_of(take, projection, model.acoustics.space)
+        features = projection.features(take.environment, 0, take.length)
         runs = np.flatnonzero(np.diff(labels, prepend=-1))
         found.append(labels[runs])
         rows.append(np.add.reduceat(np.column_stack([np.ones(len(labels), "f4"), features, features**2]), runs))

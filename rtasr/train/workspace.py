@@ -16,13 +16,14 @@ from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import Utterance
 from rtasr.features.config import FeatureConfig
 from rtasr.language.lexicon import Lexicon
-from rtasr.storage import Array, require
+from rtasr.storage import require
 from rtasr.train.augment import Conditions
 from rtasr.train.g2p import train_g2p
 from rtasr.train.prepare import hold_out, mix, prepare_shard
 from rtasr.train.shards import Shard, map_shards
 
 log = logging.getLogger(__name__)
+Step = tuple[str, Callable[[Model], Model]]
 SHARD_UTTERANCES = 800
 WORDS_FOR_G2P = 2000  # a smaller lexicon teaches too little about spelling
 
@@ -36,6 +37,7 @@ class Material:
     held_out: float = 0.1  # of each corpus's speakers
     most_repeats: int = 400  # of one text
     guessing: bool = False  # whether words that the lexicon lacks are guessed, or their utterances skipped
+    g2p_from: Path | None = None  # a model's folder; by default it is learned from the lexicon
 
 
 @dataclass
@@ -56,8 +58,7 @@ class Workspace:
     def __init__(self, folder: Path, material: Material, features: FeatureConfig, settings: object = None) -> None:
         self.folder, self.work, self.material, self.features = folder.resolve(), folder.resolve() / "work", material, features
         self.phones = material.lexicon.phones
-        parts = [hold_out(corpus, material.held_out) for corpus in material.corpora]
-        training, held = (mix([one for part in parts for one in part[side]], material.most_repeats) for side in (0, 1))
+        training, held = (mix(side, material.most_repeats) for side in hold_out(material.corpora, material.held_out))
         self.groups = _cut(training) + _cut(held)
         self.training_groups = len(_cut(training))
         described = (self.groups, material.conditions, material.copies, material.guessing, vars(features), settings)
@@ -66,7 +67,7 @@ class Workspace:
         usable = [Shard(self.work, number) for number, seconds in enumerate(self.seconds) if seconds]
         self.shards = [shard for shard in usable if shard.number < self.training_groups]
         self.held_out = usable[len(self.shards) :]
-        self.all_copies = [shard._replace(copy=copy) for shard in self.shards for copy in range(1 + material.copies)]
+        self.all_copies = self.copies_of(self.shards)
 
     def _prepare(self, fingerprint: str) -> list[float]:
         index = self.work / "index.npz"
@@ -82,10 +83,13 @@ class Workspace:
         material = self.material
         storage.save(self.folder / LEXICON_FILE, material.lexicon)
         (self.folder / G2P_FILE).unlink(missing_ok=True)
-        if len(entries := list(material.lexicon.items())) >= WORDS_FOR_G2P:
+        if material.g2p_from:
+            if (material.g2p_from / G2P_FILE).exists():
+                shutil.copyfile(material.g2p_from / G2P_FILE, self.folder / G2P_FILE)
+        elif len(entries := list(material.lexicon.items())) >= WORDS_FOR_G2P:
             log.info("learning to guess pronunciations from %d words", len(entries))
             storage.save(self.folder / G2P_FILE, train_g2p(entries), compress=True)
-        del entries
+            del entries
         log.info("computing features")
         jobs = [(Shard(self.work, number), group) for number, group in enumerate(self.groups)]
         shared = (self.folder, material.guessing, self.features, material.conditions, material.copies)
@@ -100,6 +104,9 @@ class Workspace:
     def skip(self, reasons: Sequence[str]) -> None:
         for reason in reasons:
             log.warning("skipped %s", reason)
+
+    def copies_of(self, shards: Sequence[Shard]) -> list[Shard]:
+        return [shard._replace(copy=copy) for shard in shards for copy in range(1 + self.material.copies)]
 
     def hours(self, shards: Sequence[Shard]) -> float:
         return sum(self.seconds[shard.number] for shard in shards) / 3600
@@ -122,10 +129,7 @@ class Workspace:
     def utterances(self, shard: Shard) -> list[Utterance]:
         return [self.groups[shard.number][source] for source in shard.transcripts().sources]
 
-    def audio(self, shard: Shard) -> list[Array]:
-        return [utterance.audio() for utterance in self.utterances(shard)]
-
-    def run_steps(self, name: str, start: Callable[[], Model], steps: Sequence[tuple[str, Callable[[Model], Model]]]) -> Model:
+    def run_steps(self, name: str, start: Callable[[], Model], steps: Sequence[Step]) -> Model:
         """Runs the steps that no checkpoint covers. Each must give the same result if it is interrupted and run again."""
         path = self.work / f"{name}.npz"
         checkpoint = storage.load(path, Checkpoint) if path.exists() else Checkpoint(0, start())

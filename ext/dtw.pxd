@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport int8_t, int64_t
+
+from rtasr.ext.likeness cimport Likeness
+
+
+cdef struct Cell:           # a live template frame
+    int index
+    float moved, stayed     # the best costs of having just come to it, and of having been there a frame already
+    int moved_start, stayed_start
+
+
+cdef struct Match:
+    float cost
+    int start, end
+
+
+@cython.final
+cdef class Warper:
+    cdef Likeness likeness
+    cdef const int[::1] codes, bounds   # each cell's vector; each template's first cell
+    cdef float[:, ::1] vectors
+    cdef float[::1] distances           # of each vector to the present frame, where `stamps` says so
+    cdef int64_t[::1] stamps
+    cdef int64_t stamp
+    cdef Cell *cells
+    cdef Cell *next_cells
+    cdef Match *matches                 # each template's best so far
+    cdef int8_t[:, ::1] trace           # (frames, cells): the step that `moved` took; or empty
+    cdef int templates, active
+    cdef readonly int time
+    cdef readonly int64_t visited       # cells so far
+    cdef float lead                     # the best live cost
+    cdef Match best
+    cdef float band, ceiling, beam, most_background
+    cdef int keep
+
+    cdef void restart(self) noexcept nogil
+    cdef void forget_matches(self) noexcept nogil
+    cdef void step(self, const float *heard) noexcept nogil
+    cdef float cutoff(self, int count) noexcept nogil

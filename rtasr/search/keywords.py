@@ -1,0 +1,48 @@
+"""Listens for keywords, also inside other talk."""
+
+from math import log1p
+
+from rtasr.ext.endpoint import KeywordWatcher
+from rtasr.ext.stream import Stream
+from rtasr.language.compiled import Compiled
+from rtasr.search import evidence
+from rtasr.search.decoder import Decoder, X
+from rtasr.search.listener import Listener, Verdict
+
+HOPELESS = -3.5  # a mean phone score that no second pass rescues
+BEFORE = 30  # frames in which other speech shows that a keyword does not stand alone
+
+
+class KeywordListener(Listener):
+    spots = True
+
+    def __init__(self, stream: Stream, decoder: Decoder, target: Compiled) -> None:
+        self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
+        self.watcher: KeywordWatcher = KeywordWatcher(stream.environment, decoder.viterbi(target.graph), self.model.search.keyword_cost)
+        self.search = decoder.viterbi(target.graph)
+
+    def conclude(self) -> Verdict | None:
+        first, end, environment = self.watcher.found_start, self.watcher.found_end, self.stream.environment
+        candidates = self._candidates(first, end)
+        if not candidates or evidence.acoustic_evidence(candidates[0].words, environment)["score"] < HOPELESS:
+            return None
+        self.stream.measure(first, end)
+        self.decoder.fit_channel(environment, self.search.path(), first)
+        self.decoder.scorer.follow(environment)
+        if not (candidates := self._candidates(first, end)):
+            self.decoder.settle(environment, 0)
+            return None
+        facts, shares = evidence.acoustic_evidence(candidates[0].words, environment), evidence.posteriors(candidates)
+        facts["before"] = log1p(self.watcher.speech(first - BEFORE, first, environment.level) / 4)
+        facts["after"] = log1p(self.watcher.speech(end, self.watcher.frame, environment.level) / 4)
+        each = evidence.word_evidence(candidates, shares, environment)
+        event = evidence.make_event(self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each)
+        return Verdict(event, first, end, True, facts, each)
+
+    def _candidates(self, first: int, end: int) -> list[evidence.Candidate]:
+        self.search.search(first, end)
+        found = self.decoder.hypotheses(self.decoder.lattice(self.search), 3)
+        return evidence.verify(found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight)
+
+    def settle(self, verdict: Verdict, accepted: bool) -> None:
+        self.decoder.settle(self.stream.environment, (verdict.end - verdict.first) * accepted)

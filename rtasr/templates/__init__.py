@@ -1,0 +1,1 @@
+"""Words taught by example, and found by dynamic time warping."""

@@ -1,0 +1,195 @@
+"""Listens for enrolled words: a quick pass over all templates as the audio comes, then a close look at the best."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import inf, log, log1p
+
+import numpy as np
+
+from rtasr import storage
+from rtasr.acoustic.confidence import Logistic
+from rtasr.acoustic.model import SHIPPED
+from rtasr.events import Alternative, Event, Word
+from rtasr.ext.dtw import Warper
+from rtasr.ext.likeness import METRICS
+from rtasr.ext.matching import TemplateWatcher
+from rtasr.ext.stream import Stream
+from rtasr.features.codebook import centroids, lbg
+from rtasr.search.evidence import Evidence, signal_to_noise
+from rtasr.search.listener import Listener, Surroundings, Verdict
+from rtasr.storage import Array, require
+from rtasr.templates.space import BANDS, MEAN_SHARE, MOST_BACKGROUND, Comparison, Space, X, average, mean_distances, padded
+
+CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
+SHORTLIST = X.get("short", 8)  # words
+TAKES_COMPARED = 5  # of each
+MARGIN = 12  # frames
+SPOTTING_BACKGROUND = 0.45  # a frame must be at least this like the template to count for it
+LEAST_GAIN = 3.0
+WORST_SPAN = 10  # frames
+
+
+@dataclass(repr=False)
+class Options:
+    """The first pass prunes by each of band, ceiling, keep and beam that is not None."""
+
+    distance: str = "cosine"
+    power: float = 1.5  # of the Minkowski distance
+    band: int | None = None  # frames off the diagonal
+    ceiling: float | None = None  # on a path's cost above the background's
+    keep: int | None = X.get("keep", 1000)  # the best so many cells
+    beam: float | None = X.get("beam", 8.0)  # above the best path
+    codebook: int = X.get("codebook", 256)  # codewords in the first pass; 0 for the frames themselves
+    rescore: bool = True  # the best words with their own frames; without it a template is a byte a frame
+    average: bool = X.get("average", False)  # a word's takes into one template
+
+    def __post_init__(self) -> None:
+        require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
+        require(all(value is None or 0 < value < 1e9 for value in (self.band, self.ceiling, self.keep, self.beam)), "pruning limits must be positive")
+        require(0 <= self.codebook <= 4096 and 1 <= self.power <= 10, "the codebook must be 0 to 4096, and the power 1 to 10")
+
+
+@cache
+def shipped_confidence() -> Logistic:
+    return storage.load(CONFIDENCE_FILE, Logistic)
+
+
+class TemplateListener(Listener):
+    def __init__(
+        self, stream: Stream, space: Space, takes: dict[str, list[Array]], options: Options, confidence: Logistic | None, spotting: bool
+    ) -> None:
+        self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
+        self.names, self.takes, self.spreads = list(takes), list(takes.values()), dict[int, float]()
+        templates = [[average(space, rows)] if options.average else rows for rows in self.takes]
+        self.firsts = np.cumsum([0, *map(len, templates)])
+        flat = [rows for word in templates for rows in word]
+        rows, bounds = np.concatenate(flat), np.cumsum([0, *map(len, flat)], dtype="i4")
+        codes = np.arange(len(rows))
+        if 0 < options.codebook < len(rows):
+            codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
+            rows = centroids(rows, codes)
+        self.templates = flat if options.rescore else [_Coded(rows, part.astype("u1" if len(rows) <= 256 else "u4")) for part in np.split(codes, bounds[1:-1])]
+        # The watcher's likeness follows the stream by itself, so it is not shared.
+        self.ranking, live = (Space(space.features, options.distance, options.power) for _ in range(2))
+        limits = {name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None}
+        background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
+        self.warper = Warper(live.likeness, live.likeness.vectors(rows, True), codes.astype("i4"), bounds, background, **limits)
+        self.longest = max(map(len, flat))
+        self.watcher: TemplateWatcher = TemplateWatcher(stream.environment, self.warper, rows, self.longest, spotting, LEAST_GAIN)
+        self.reset()
+
+    def reset(self) -> None:
+        self.surroundings = Surroundings()
+
+    def conclude(self) -> Verdict | None:
+        watcher, seconds = self.watcher, self.space.features.frame_seconds
+        if not self.spots and self.surroundings.postpones(self.stream, watcher, watcher.first_voice, watcher.last_voice):
+            return None
+        costs, starts, ends = self.warper.results()
+        best = int(costs.argmin())
+        start, stop = watcher.start + int(starts[best]), watcher.start + int(ends[best])
+        first, end = (start, stop) if self.spots else (watcher.first_voice, watcher.last_voice)
+        if costs[best] == inf:
+            start, stop = first, min(end, first + 2 * self.longest)
+        self.stream.measure(start, stop)
+        window = max(watcher.start, min(start, max(first, start - 40)) - MARGIN), min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN)
+        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[: SHORTLIST if costs[best] < inf else 40]
+        if verdict := self._compare(words.tolist(), costs, window, (start - window[0], stop - window[0])):
+            return verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
+        return None if self.spots else Verdict(Event("final", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
+
+    def settle(self, verdict: Verdict, accepted: bool) -> None:
+        self.surroundings.note(self.stream, self.watcher, verdict, accepted)
+
+    def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int], span: tuple[int, int]) -> Verdict | None:
+        environment = self.stream.environment
+        rows = self.space.projection.features(environment, *window)
+        chosen = [self.firsts[word] + np.argsort(quick_costs[self.firsts[word] : self.firsts[word + 1]])[:TAKES_COMPARED] for word in words]
+        templates = [_matched_channel(self.templates[index][:], rows[slice(*span)]) for indices in chosen for index in indices]
+        if self.stream.ended:  # a clip may be cut closer to the word than a template was
+            rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
+        self.space.likeness.follow(environment)
+        ranked = found = Comparison.of(self.space.likeness, rows, templates)
+        if self.ranking.distance != self.space.distance:  # the confidence is always judged by the cosine
+            self.ranking.likeness.follow(environment)
+            ranked = Comparison.of(self.ranking.likeness, rows, templates)
+        groups = np.split(np.arange(len(templates)), np.cumsum(list(map(len, chosen)))[:-1])
+        order = [place for _, place in sorted((_word_cost(ranked.costs[group]), place) for place, group in enumerate(groups))]
+        order = [place for place in order if found.costs[groups[place]].min() < inf]
+        if not order:
+            return None
+        own = groups[order[0]]
+        best = int(own[found.costs[own].argmin()])
+        start, end = window[0] + int(found.starts[best]), min(window[0] + int(found.ends[best]), window[1])
+        start = min(start, end - 1)
+        gaps = [min(_word_cost(found.costs[groups[place]]) - found.costs[best], 1e3) / (end - start) for place in order]
+        facts = self._evidence(found, best, words[order[0]], gaps, len(templates[best])) | self._isolation(start, end)
+        seconds, confidence, name = self.space.features.frame_seconds, self.judge(facts), self.names[words[order[0]]]
+        times = round(start * seconds, 3), round(end * seconds, 3)
+        shares = np.exp(np.minimum(0, np.minimum.accumulate(gaps[0] - np.array(gaps)) * 30))
+        alternatives = [Alternative(self.names[words[place]], confidence * float(share)) for place, share in zip(order, shares, strict=True)]
+        return Verdict(Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives), start, end, True, facts)
+
+    def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
+        """`gaps` are the words' costs per frame above the best template's."""
+        distances = found.distances(self.space.likeness, best)
+        background = np.minimum(self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND)
+        distance, snr, size = max(float(distances.mean()), 0.03), signal_to_noise(self.stream.environment), log(len(distances) / 50)
+        worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
+        spread = self._spread(word)
+        facts = {
+            "distance": log(distance / 0.2),
+            "worst stretch": log(max(worst, 0.05) / 0.35),
+            "second take": min(gaps[0], 0.3),
+            "spread": log(spread / 0.2),
+            "contrast": float(background.mean()),
+            "stretch": abs(log(len(distances) / length)),
+            "length": size,
+            "snr": snr,
+            "distance by snr": log(distance / 0.2) * snr,
+            "rivals": float(len(gaps) > 1),
+            "margin": log1p(min(gaps[1] - gaps[0], 0.4) / distance) if len(gaps) > 1 and gaps[1] > gaps[0] else 0.0,
+            "choice": log(len(self.names)),
+        }
+        return facts | {"margin by choice": facts["margin"] * facts["choice"]}
+
+    def _isolation(self, start: int, end: int) -> Evidence:
+        level, speech = self.stream.environment.level, self.watcher.speech
+        if self.spots:  # a command may follow at once
+            return {"before": log1p(speech(start - 30, start, level) / 8), "after": 0.0, "talk": 0.0}
+        before, after = speech(0, start, level), speech(end, self.watcher.frame, level)
+        return {"before": log1p(before / 3), "after": log1p(after / 3), "talk": self.surroundings.talk(start, level)}
+
+    def _spread(self, word: int) -> float:
+        """How far the word's own takes lie apart. It leaves the space following no environment."""
+        if word not in self.spreads:
+            takes = self.takes[word][:TAKES_COMPARED]
+            gaps = [mean_distances(self.space, take, takes[:i]).mean() for i, take in enumerate(takes) if i]
+            self.spreads[word] = max(float(np.mean([*gaps, 0.2])), 0.03)
+        return self.spreads[word]
+
+
+class _Coded:
+    def __init__(self, codebook: Array, codes: Array) -> None:
+        self.codebook, self.codes = codebook, codes
+
+    def __getitem__(self, frames: slice) -> Array:
+        return self.codebook[self.codes[frames]]
+
+
+def _word_cost(costs: Array) -> float:
+    """Mostly the best take's, and a little the second's."""
+    least = sorted(costs.tolist())
+    return least[0] + X.get("second", 0.35) * min(least[1] - least[0], 10) if len(least) > 1 and least[0] < inf else least[0]
+
+
+def _matched_channel(template: Array, heard: Array) -> Array:
+    if not MEAN_SHARE or not len(heard):
+        return template
+    shifted = template.copy()
+    shifted[:, :BANDS] += MEAN_SHARE * (_loud_mean(heard) - _loud_mean(template))
+    return shifted
+
+
+def _loud_mean(rows: Array) -> Array:
+    return np.log(np.exp(rows[:, :BANDS] / 2).mean(axis=0) + 0.3) * 2
