@@ -6,8 +6,9 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-# No -march and no -ffast-math: simd.h picks its instruction set at run time.
-FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+# No -march and no -ffast-math: simd.h picks its instruction set at run time. Python's own -fwrapv is turned
+# off, because it makes every array index in a loop cost an extra sign extension.
+FLAGS = ["-O3", "-g0", "-fstrict-overflow", "-fno-math-errno", "-fno-trapping-math"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -4,16 +4,22 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
 from rtasr.ext.environment cimport Environment
+from rtasr.ext.frames cimport LOOKAHEAD
 from rtasr.ext.graph cimport NO_WORD, Node
+from rtasr.ext.simd cimport BATCH
 from rtasr.ext.stream cimport Signal, Watcher
 from rtasr.ext.viterbi cimport Token, Viterbi
 
 import numpy as np
 
 cdef float NEVER = 1e29
-# Evidence of speech is a clipped running sum of how much better garbage fits than silence.
-cdef float EVIDENCE_STEP = 3, EVIDENCE_NEEDED = 7, EVIDENCE_MOST = 10
-cdef float VOICE_RANGE = 5      # nats under the speech level; what is fainter is background
+# Evidence of speech is a clipped running sum of its log odds.
+cdef float EVIDENCE_STEP = 3
+cdef float EVIDENCE_NEEDED = 7
+cdef float EVIDENCE_MOST = 10
+cdef float VOICE_BIAS = 1.0
+cdef int LEAD = 24              # frames searched before the first speech
+cdef int QUIET_SLACK = 8
 cdef int LEAST_SPEECH = 4       # frames
 cdef int PAUSE = 30             # frames without speech that end a stretch of it
 cdef int LEAST_LISTEN = 20      # frames after an onset
@@ -29,6 +35,7 @@ cdef class SpeechWatcher(Watcher):
 
     cdef readonly Viterbi search
     cdef float evidence
+    cdef bint searching
     cdef readonly int64_t first_voice, last_voice
     cdef readonly int voiced
     cdef uint8_t[::1] voice  # a ring beside the frames
@@ -48,29 +55,36 @@ cdef class SpeechWatcher(Watcher):
         return total
 
     cdef int64_t needs(self) noexcept nogil:
-        return self.frame - self.frame % self.search.scorer.batch + self.search.scorer.batch + self.search.scorer.lookahead
+        cdef int batch = self.search.scorer.batch
+        return max(self.frame - self.frame % batch + batch + self.search.scorer.lookahead,
+                   self.frame - self.frame % BATCH + BATCH + LOOKAHEAD)
 
     cdef int adapt(self) except -1 nogil:
         self.search.scorer.refresh()
         return 0
 
     cdef int begin(self) except -1 nogil:
-        self.evidence = self.voiced = 0
+        self.evidence = self.voiced = self.searching = 0
         self.first_voice = self.last_voice = self.start
-        return self.search.restart(self.start)
+        return 0
 
     cdef int advance(self) except -1 nogil:
-        self.search.step()
-        cdef float voice = self.search.scorer.voice[self.search.scorer.phase]
-        self.evidence = max(0, min(self.evidence + max(-EVIDENCE_STEP, min(voice, EVIDENCE_STEP)), EVIDENCE_MOST))
-        cdef bint speech = (voice > 0 and self.evidence >= EVIDENCE_NEEDED
-                            and self.environment.frames.level(self.frame - 1) > self.environment.level - VOICE_RANGE)
-        self.voice[(self.frame - 1) & self.environment.frames.mask] = speech
+        """The search waits until there is speech, and then catches up. Returns whether it has begun."""
+        cdef int64_t frame = self.frame - 1
+        cdef float odds = self.search.scorer.speech_odds(frame) + VOICE_BIAS
+        self.evidence = max(0, min(self.evidence + max(-EVIDENCE_STEP, min(odds, EVIDENCE_STEP)), EVIDENCE_MOST))
+        cdef bint speech = odds > 0 and self.evidence >= EVIDENCE_NEEDED
+        self.voice[frame & self.environment.frames.mask] = speech
         if speech:
-            self.first_voice = self.first_voice if self.voiced else self.frame - 1
+            self.first_voice = self.first_voice if self.voiced else frame
             self.last_voice = self.frame
             self.voiced += 1
-        return 0
+        if not self.searching and self.voiced >= LEAST_SPEECH:
+            self.searching = True
+            self.search.restart(max(self.start, self.first_voice - LEAD))
+        while self.searching and self.search.origin + self.search.time < self.frame:
+            self.search.step()
+        return self.searching
 
     cdef bint paused(self) noexcept nogil:
         return self.frame >= self.onset + LEAST_LISTEN and self.frame >= self.last_voice + PAUSE
@@ -106,14 +120,15 @@ cdef class UtteranceWatcher(SpeechWatcher):
         return SpeechWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
-        self.advance()
+        if not self.advance():
+            return Signal.QUIET if self.paused() else Signal.NOTHING
         if self.search.time >= self.longest or not self.search.active:
             return self.finish()
         if self.frame % self.search.scorer.batch:
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), wait, word
         cdef const Node *node = &self.search.graph.node[self.search.tokens[self.search.leader].node]
-        if self.search.records[record].node < 0 or self.voiced < LEAST_SPEECH and self.search.best > -RIVAL_BEAM:
+        if self.search.records[record].node < 0:
             return self.finish() if self.paused() and not node.unit else Signal.NOTHING
         if not node.unit and self.frame >= self.not_before:
             if node.final > NEVER:
@@ -123,7 +138,7 @@ cdef class UtteranceWatcher(SpeechWatcher):
             else:
                 wait = self.finished_wait
             if self.search.time - self.search.records[record].end >= wait and self.frame - self.last_voice >= (
-                    self.doubtful_wait if self.search.best > DOUBTFUL_COST else self.finished_wait - 4):
+                    self.doubtful_wait if self.search.best > DOUBTFUL_COST else min(wait, self.complete_wait) - QUIET_SLACK):
                 return Signal.DECIDE
         if (self.frame % 12 == 0 or not node.unit) and self.search.best < DOUBTFUL_COST:
             word = self.words_hash(record)
@@ -133,9 +148,7 @@ cdef class UtteranceWatcher(SpeechWatcher):
         return Signal.NOTHING
 
     cdef int finish(self) except -1 nogil:
-        if self.voiced >= LEAST_SPEECH or self.search.best < -RIVAL_BEAM:
-            return Signal.DECIDE
-        return Signal.QUIET
+        return Signal.DECIDE if self.searching else Signal.QUIET
 
     cdef int words_hash(self, int record) noexcept nogil:
         cdef unsigned total = NO_WORD
@@ -176,7 +189,8 @@ cdef class KeywordWatcher(SpeechWatcher):
         return SpeechWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
-        self.advance()
+        if not self.advance():
+            return Signal.QUIET if self.paused() else Signal.NOTHING
         cdef int record = self.search.best_ending()
         cdef float cost = self.search.records[record].cost if record >= 0 else NEVER
         cdef int64_t start
@@ -197,3 +211,22 @@ cdef class KeywordWatcher(SpeechWatcher):
             return Signal.QUIET
         self.waiting = False
         return Signal.DECIDE
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+NEVER = _X.get("NEVER", NEVER)
+EVIDENCE_STEP = _X.get("EVIDENCE_STEP", EVIDENCE_STEP)
+EVIDENCE_NEEDED = _X.get("EVIDENCE_NEEDED", EVIDENCE_NEEDED)
+EVIDENCE_MOST = _X.get("EVIDENCE_MOST", EVIDENCE_MOST)
+VOICE_BIAS = _X.get("VOICE_BIAS", VOICE_BIAS)
+LEAD = _X.get("LEAD", LEAD)
+QUIET_SLACK = _X.get("QUIET_SLACK", QUIET_SLACK)
+LEAST_SPEECH = _X.get("LEAST_SPEECH", LEAST_SPEECH)
+PAUSE = _X.get("PAUSE", PAUSE)
+LEAST_LISTEN = _X.get("LEAST_LISTEN", LEAST_LISTEN)
+RIVAL_BEAM = _X.get("RIVAL_BEAM", RIVAL_BEAM)
+DOUBTFUL_COST = _X.get("DOUBTFUL_COST", DOUBTFUL_COST)
+PEAK_WAIT = _X.get("PEAK_WAIT", PEAK_WAIT)
+LONGEST_KEYWORD = _X.get("LONGEST_KEYWORD", LONGEST_KEYWORD)

@@ -15,6 +15,7 @@ cdef class Environment:
     cdef readonly float noise_level, peak
     cdef readonly float level           # of the speech: its peak, less the noise
     cdef int64_t changes                # so far
+    cdef readonly float swing           # the standard deviation of the noise's c0
     cdef public float least_snr         # the level stays this far above the noise
     cdef float _noise[MAX_DIMS]         # mean cepstra
     cdef float _channel[MAX_DIMS]       # what the talker, room and microphone add, beyond the level
@@ -23,6 +24,7 @@ cdef class Environment:
     cdef void measure_noise(self, int64_t first, int64_t end) noexcept nogil
     cdef void measure_level(self, int64_t first, int64_t end) noexcept nogil
     cdef void offset(self, float *out) noexcept nogil
+    cdef void average(self, int64_t first, int64_t end, float *out) noexcept nogil
     cdef float distance(self, const float *noise) noexcept nogil
 
     cdef inline bint is_noise(self, int64_t frame) noexcept nogil:

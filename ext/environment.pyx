@@ -4,6 +4,8 @@ cimport cython
 from libc.math cimport expf, logf, sqrtf
 from libc.string cimport memset
 
+from rtasr.ext.simd cimport BLOCK
+
 import numpy as np
 
 cdef enum:
@@ -57,6 +59,7 @@ cdef class Environment:
         cdef float lowest = 1e30, highest = -1e30, floor
         cdef int d, count = 0, below = 0, at = 0, width = self.frames.width
         cdef const float *row
+        cdef double squares = 0
         self.first, self.end = max(first, 0), min(end, self.frames.count)
         for frame in range(self.first, self.end):
             if not self.frames.silent(frame):
@@ -70,7 +73,7 @@ cdef class Environment:
         for frame in range(self.first, self.end):
             if not self.frames.silent(frame):
                 histogram[<int>min((self.frames.level(frame) - lowest) / BIN_WIDTH, BINS - 1)] += 1
-        while below < min(count, max(3, QUIET_SHARE * count)):
+        while below < min(count, max(3, QUIET_SHARE * (self.end - self.first) - (self.end - self.first - count))):
             below += histogram[at]
             at += 1
         floor = lowest + at * BIN_WIDTH
@@ -82,10 +85,12 @@ cdef class Environment:
                 for d in range(width):
                     self._noise[d] += row[d]
                 self.noise_level += self.frames.level(frame)
+                squares += <double>row[0] * row[0]
                 count += 1
         for d in range(width):
             self._noise[d] /= count
         self.noise_level, self.noise_frames = self.noise_level / count, count
+        self.swing = sqrtf(max(squares / count - <double>self._noise[0] * self._noise[0], 1e-4))
 
     cdef void measure_level(self, int64_t first, int64_t end) noexcept nogil:
         cdef int64_t frame
@@ -108,6 +113,20 @@ cdef class Environment:
         for d in range(self.frames.width):
             out[d] = self._channel[d] + self.level * self.gain[d]
 
+    cdef void average(self, int64_t first, int64_t end, float *out) noexcept nogil:
+        """Of the first sixteen cepstra. The noise stands in for digital silence, and for frames that there are not."""
+        cdef float sums[BLOCK]
+        cdef int64_t frame
+        cdef const float *row
+        cdef int d
+        memset(sums, 0, sizeof(sums))
+        for frame in range(first, end):
+            row = self.frames.statics(frame) if 0 <= frame < self.frames.count and not self.frames.silent(frame) else &self._noise[0]
+            for d in range(BLOCK):
+                sums[d] += row[d]
+        for d in range(BLOCK):
+            out[d] = sums[d] / (end - first)
+
     cdef float distance(self, const float *noise) noexcept nogil:
         """The root mean square change of the noise's log spectrum from an earlier estimate."""
         cdef float total = 0
@@ -115,3 +134,13 @@ cdef class Environment:
         for d in range(self.frames.width):
             total += (self._noise[d] - noise[d]) * (self._noise[d] - noise[d])
         return sqrtf(total) / self.gain[0]
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+BIN_WIDTH = _X.get("BIN_WIDTH", BIN_WIDTH)
+LEAST_NOISE = _X.get("LEAST_NOISE", LEAST_NOISE)
+ASSUMED_SNR = _X.get("ASSUMED_SNR", ASSUMED_SNR)
+QUIET_SHARE = _X.get("QUIET_SHARE", QUIET_SHARE)
+QUIET_MARGIN = _X.get("QUIET_MARGIN", QUIET_MARGIN)

@@ -110,3 +110,10 @@ cdef class HybridScorer(Scorer):
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         """The search subtracts the background anyway, so the softmax needs no denominator."""
         costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - (self.speech if pdf == GARBAGE else self.outputs[pdf])
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+WARM_UP = _X.get("WARM_UP", WARM_UP)
+LEVEL_TOLERANCE = _X.get("LEVEL_TOLERANCE", LEVEL_TOLERANCE)

@@ -121,3 +121,15 @@ cdef class TemplateWatcher(Watcher):
             self.likeness.projection.project(self.batch_first, self.batch)
         self.likeness.describe(self.batch + (frame - self.batch_first) * 2 * self.likeness.bands, False, vector)
         self.warper.step(vector)
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+PAUSE = _X.get("PAUSE", PAUSE)
+LONG_PAUSE = _X.get("LONG_PAUSE", LONG_PAUSE)
+PEAK_WAIT = _X.get("PEAK_WAIT", PEAK_WAIT)
+LEAST_SOUND = _X.get("LEAST_SOUND", LEAST_SOUND)
+LONGEST = _X.get("LONGEST", LONGEST)
+LOUD_RANGE = _X.get("LOUD_RANGE", LOUD_RANGE)
+LOUD_SHARE = _X.get("LOUD_SHARE", LOUD_SHARE)

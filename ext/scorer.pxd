@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from rtasr.ext.detector cimport Detector
 from rtasr.ext.environment cimport Environment
 from rtasr.ext.frames cimport Frames
 from rtasr.ext.simd cimport BATCH
@@ -13,12 +14,15 @@ cdef enum:
 cdef class Scorer:
     cdef readonly Environment environment
     cdef int64_t seen_changes
+    cdef bint compensated               # for the environment as it was last refreshed
     cdef Frames frames
     cdef readonly int pdfs
     cdef readonly int batch             # frames scored together, at most BATCH
     cdef readonly int lookahead         # frames needed beyond a batch
     cdef public float garbage_penalty   # per frame of speech that silence has to explain
     cdef public float silence_bonus     # per frame: one mixture for all noises competes with thousands for speech
+    cdef public Detector detector       # or None
+    cdef public float detector_weight   # nats that silence pays for each of its log odds of speech
     cdef float[::1] stay                # cost of each pdf's self-loop
     cdef float[:, ::1] costs            # (pdfs, BATCH), valid where `stamps` equals `stamp`
     cdef int64_t[::1] stamps
@@ -26,7 +30,6 @@ cdef class Scorer:
     cdef int64_t visited                # first frame of the batch that `prepare` last read
     cdef int phase                      # the current frame's place in it
     cdef float background[BATCH]
-    cdef float voice[BATCH]             # how much better garbage fits than silence
     cdef bint muted[BATCH]
     cdef readonly int64_t scored        # pdf batches so far
 
@@ -35,6 +38,8 @@ cdef class Scorer:
     cdef void prepare(self) noexcept nogil
     cdef void score(self, int pdf, float *costs) noexcept nogil
 
+    cdef bint is_muted(self, int64_t frame) noexcept nogil
+    cdef float speech_odds(self, int64_t frame) noexcept nogil
     cdef void refresh(self) noexcept nogil
     cdef void visit(self, int64_t frame) noexcept nogil
     cdef void start_batch(self, int64_t first) noexcept nogil

@@ -9,6 +9,8 @@ from rtasr.ext.simd import zeros
 
 cdef float MUTED_COST = 8    # of speech in a frame that cannot hold any
 cdef float MUTED_BELOW = 14  # nats under the speech level: about 60 dB
+cdef float MOST_ODDS = 3     # of the detector's, that count
+cdef float MOST_DOUBT = 5
 cdef int64_t NO_BATCH = -1000
 
 
@@ -59,11 +61,29 @@ cdef class Scorer:
     cdef void refresh(self) noexcept nogil:
         self.first = self.visited = NO_BATCH
         self.seen_changes = self.environment.changes
-        self.compensate()
+        self.compensated = False  # which can wait until something is scored
+        if self.detector is not None:
+            self.detector.batch = -1
+
+    cdef bint is_muted(self, int64_t frame) noexcept nogil:
+        frame = min(frame, self.frames.count - 1)
+        return self.frames.silent(frame) or self.frames.level(frame) < self.environment.level - MUTED_BELOW
+
+    cdef float speech_odds(self, int64_t frame) noexcept nogil:
+        """As a log. Without a detector, it is how much better garbage fits than silence."""
+        if self.is_muted(frame):
+            return -MUTED_COST
+        if self.detector is not None:
+            return self.detector.speech_odds(self.environment, frame)
+        seek(self, frame)
+        return emission(self, SILENCE) - self.stay[SILENCE] - emission(self, GARBAGE) + self.stay[GARBAGE] + self.silence_bonus / 2
 
     cdef void visit(self, int64_t frame) noexcept nogil:
         """Goes to a frame without scoring anything."""
         self.phase = frame % self.batch
+        if not self.compensated:
+            self.compensated = True
+            self.compensate()
         if self.visited != frame - self.phase:
             self.first, self.visited = NO_BATCH, frame - self.phase
             self.prepare()
@@ -71,7 +91,7 @@ cdef class Scorer:
     cdef void start_batch(self, int64_t first) noexcept nogil:
         cdef float silence[BATCH]
         cdef float garbage[BATCH]
-        cdef int64_t frame
+        cdef float excess
         cdef int i
         self.visit(first)
         self.first = first
@@ -80,12 +100,13 @@ cdef class Scorer:
         self.score(GARBAGE, garbage)
         for i in range(self.batch):
             silence[i] -= self.silence_bonus
-            frame = min(first + i, self.frames.count - 1)
-            self.muted[i] = self.frames.silent(frame) or self.frames.level(frame) < self.environment.level - MUTED_BELOW
-            self.voice[i] = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]
+            if self.detector is not None:
+                silence[i] += self.detector_weight * max(-MOST_DOUBT, min(self.speech_odds(first + i), MOST_ODDS))
+            self.muted[i] = self.is_muted(first + i)
+            excess = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]
             self.background[i] = min(silence[i], garbage[i])
-            self.costs[SILENCE, i] = max(0, min(self.voice[i], self.garbage_penalty)) + self.stay[SILENCE]
-            self.costs[GARBAGE, i] = max(0, -self.voice[i]) + self.stay[GARBAGE]
+            self.costs[SILENCE, i] = max(0, min(excess, self.garbage_penalty)) + self.stay[SILENCE]
+            self.costs[GARBAGE, i] = max(0, -excess) + self.stay[GARBAGE]
         self.stamps[SILENCE] = self.stamps[GARBAGE] = self.stamp
 
     cdef void fill(self, int pdf) noexcept nogil:
@@ -111,3 +132,12 @@ cdef class TableScorer(Scorer):
 
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         costs[0] = self.given[min(self.visited, self.given.shape[0] - 1), pdf]
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+MUTED_COST = _X.get("MUTED_COST", MUTED_COST)
+MUTED_BELOW = _X.get("MUTED_BELOW", MUTED_BELOW)
+MOST_ODDS=_X.get("MOST_ODDS",3)
+MOST_DOUBT=_X.get("MOST_DOUBT",5)

@@ -24,7 +24,9 @@ cdef int STEADY_SPAN = 80       # no speech is steady for so long
 cdef int YOUNG = 150            # a search this short starts again when the environment turns out different
 # In nats.
 cdef float STEADY_RANGE = 0.9
-cdef float LEVEL_MOVED = 0.7, NOISE_MOVED = 0.5, MISJUDGED = 1.6
+cdef float LEVEL_MOVED = 0.7
+cdef float NOISE_MOVED = 0.5
+cdef float MISJUDGED = 1.6
 
 
 cdef class Watcher:
@@ -207,3 +209,20 @@ cdef class Stream:
         for frame in range(max(first, 0), end):
             lowest, highest = min(lowest, self.frames.level(frame)), max(highest, self.frames.level(frame))
         return first >= 0 and highest - lowest < STEADY_RANGE and lowest > self.environment.quiet
+
+
+#TUNE
+import os
+_X = eval("dict(%s)" % os.environ.get("X", ""))
+LEAD = _X.get("LEAD", LEAD)
+DELAY = _X.get("DELAY", DELAY)
+COLD = _X.get("COLD", COLD)
+NOISE_BEFORE = _X.get("NOISE_BEFORE", NOISE_BEFORE)
+NOISE_SPAN = _X.get("NOISE_SPAN", NOISE_SPAN)
+LEVEL_SPAN = _X.get("LEVEL_SPAN", LEVEL_SPAN)
+STEADY_SPAN = _X.get("STEADY_SPAN", STEADY_SPAN)
+YOUNG = _X.get("YOUNG", YOUNG)
+STEADY_RANGE = _X.get("STEADY_RANGE", STEADY_RANGE)
+LEVEL_MOVED = _X.get("LEVEL_MOVED", LEVEL_MOVED)
+NOISE_MOVED = _X.get("NOISE_MOVED", NOISE_MOVED)
+MISJUDGED = _X.get("MISJUDGED", MISJUDGED)

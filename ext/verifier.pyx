@@ -6,7 +6,6 @@ The network sees a phone whole, with its length and its neighbours, which an HMM
 cimport cython
 from libc.math cimport logf
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from rtasr.ext.environment cimport Environment
 from rtasr.ext.lattice cimport Segment, segments_of
@@ -53,11 +52,11 @@ cdef class Describer:
         cdef int part, d, reach = 0, length = max(end - start, 1)
         environment.offset(offset)
         for part in range(INSIDE):
-            average(environment, start + part * length // INSIDE, start + ((part + 1) * length + INSIDE - 1) // INSIDE,
+            environment.average(start + part * length // INSIDE, start + ((part + 1) * length + INSIDE - 1) // INSIDE,
                     out + part * BLOCK)
         for part in range(BESIDE):
-            average(environment, start - reach - part - 2, start - reach, out + (INSIDE + 2 * part) * BLOCK)
-            average(environment, end + reach, end + reach + part + 2, out + (INSIDE + 2 * part + 1) * BLOCK)
+            environment.average(start - reach - part - 2, start - reach, out + (INSIDE + 2 * part) * BLOCK)
+            environment.average(end + reach, end + reach + part + 2, out + (INSIDE + 2 * part + 1) * BLOCK)
             reach += part + 2
         for d in range(BLOCK):
             out[PARTS * BLOCK + d] = environment._noise[d]
@@ -65,20 +64,6 @@ cdef class Describer:
             for d in range(BLOCK):
                 out[part * BLOCK + d] = (out[part * BLOCK + d] - offset[d] - self.center[d]) * self.scale[d]
         out[SIZE - 2], out[SIZE - 1] = 2 * logf(min(length, 100) / 8.0), 2 * (length <= 3)
-
-
-cdef inline void average(Environment environment, int64_t first, int64_t end, float *out) noexcept nogil:
-    cdef int64_t frame, at
-    cdef const float *row
-    cdef int d
-    memset(out, 0, BLOCK * sizeof(float))
-    for frame in range(first, end):
-        at = max(0, min(frame, environment.frames.count - 1))
-        row = &environment._noise[0] if environment.frames.silent(at) else environment.frames.statics(at)
-        for d in range(BLOCK):
-            out[d] += row[d]
-    for d in range(BLOCK):
-        out[d] /= end - first
 
 
 @cython.final

@@ -46,6 +46,7 @@ cdef class Viterbi:
     cdef uint32_t stamp
     cdef int leader                 # the best token
     cdef readonly float best
+    cdef readonly int64_t steps, visited  # frames and HMMs, since it was made
 
     cdef int restart(self, int64_t origin) except -1 nogil
     cdef int step(self) except -1 nogil

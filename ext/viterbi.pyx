@@ -89,7 +89,7 @@ cdef class Viterbi:
         cdef const Node *node
         seek(self.scorer, self.origin + self.time)
         self.best = self.advance()
-        self.time += 1
+        self.time, self.steps, self.visited = self.time + 1, self.steps + 1, self.visited + self.active
         cutoff = self.best + self.beam
         if self.active > self.max_active:
             cutoff = self.histogram_cutoff()

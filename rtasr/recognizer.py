@@ -38,7 +38,7 @@ class Recognizer:
 
     target: phrases, a Grammar, Keywords, Templates or a LanguageModel.
     sample_rate: of what `feed` gets. A microphone is opened at its own.
-    model: the name of a shipped model, a folder, or a loaded Model.
+    model: the name of a shipped model, a folder, or a loaded Model. A list of them has their scores averaged.
     threshold: the least confidence of a final result; 0 never rejects.
     compensation: none, splice, ud, fe-jud, jud or stereo-jud; by default the best that the model has.
     wake: keywords, or Templates, one of which must come before each command, within `wake_timeout` seconds.
@@ -54,7 +54,7 @@ class Recognizer:
         target: Target,
         sample_rate: float = RATE,
         *,
-        model: "StrPath | Model | None" = None,
+        model: "StrPath | Model | list[StrPath | Model] | None" = None,
         threshold: float = 0.5,
         compensation: str | None = None,
         wake: "str | Iterable[str] | Keywords | Templates | None" = None,
@@ -68,11 +68,12 @@ class Recognizer:
         require(0 < wake_timeout < 1e6, f"wake_timeout must be a positive number of seconds, not {wake_timeout}")
         require(pause is None or 0.1 <= pause <= 5, f"the pause must be 0.1 to 5 seconds, not {pause}")
         self.sample_rate, self.threshold, self.paused = sample_rate, threshold, False
-        self.model, self.guessed = Model.load(model), dict[str, list[str]]()
+        self.model, self.guessed = _one_model(model), dict[str, list[str]]()
         self._lexicon, self._pause, self._features = lexicon, pause, self.model.features
         self._resampler = Resampler(sample_rate) if sample_rate != RATE else None
         front = FrontEnd(self._features, RING_FRAMES, KEPT_FRAMES)
         self._stream = Stream(front, self._features.environment(front.frames))
+        from rtasr.search.decoder import X; self._stream.environment.least_snr = X.get('snr', 2)
         self._decoder = Decoder(self.model, compensation, preset)
         self._commands = self._listener_for(target)
         self._wake = None if wake is None else self._listener_for([wake] if isinstance(wake, str) else wake, True)
@@ -177,13 +178,13 @@ class Recognizer:
             end = round(now * self._features.frame_seconds, 3)
             events.append(Event("rejected", "", 0.0, self._woken.end, end, reason="timeout", wake=self._woken.text))
             self._sleep(now, now)
-        elif verdict := self._active.conclude():
+        elif verdict := self._active.conclude(not self.threshold):
             self._on_verdict(verdict, events)
 
     def _on_verdict(self, verdict: Verdict, events: list[Event]) -> None:
         listener, event, stream = self._active, verdict.event, self._stream
         # At threshold 0 everything would be a keyword, so spotting keeps a floor.
-        accepted = bool(event.text) and event.confidence >= max(self.threshold, 0.01 * listener.spots)
+        accepted = event.kind == "final" and event.confidence >= max(self.threshold, 0.01 * listener.spots)
         if accepted or not listener.spots:
             event.audio = stream.front.recall(verdict.first - AUDIO_MARGIN, verdict.end + AUDIO_MARGIN)
             if not accepted:
@@ -217,3 +218,13 @@ class Recognizer:
             return "too quiet"
         at_the_edge = verdict.first <= 1 or (self._stream.ended and verdict.end >= self._stream.front.frames.count - 2)
         return "cut off" if at_the_edge or not verdict.complete else "no match"
+
+
+def _one_model(given: Any) -> Model:
+    models = [Model.load(one) for one in (given if isinstance(given, list | tuple) else [given])]
+    require(models, "the list of models is empty")
+    if len(models) == 1:
+        return models[0]
+    from rtasr.acoustic.blend import blend
+
+    return blend(models)

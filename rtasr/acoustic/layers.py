@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rtasr.ext.detector import INPUTS, Detector
+from rtasr.ext.network import Network
 from rtasr.ext.simd import matrix
 from rtasr.storage import Array, array
 
@@ -28,3 +30,13 @@ class Layer:
     @cached_property
     def padded_weights(self) -> Array:
         return matrix(self.weights, 128, np.int8)
+
+
+@dataclass(eq=False, repr=False)
+class SpeechNetwork:
+    layers: list[Layer]
+    center: Array = array("f4", None)
+    scale: Array = array("f4", None)
+
+    def detector(self) -> Detector:
+        return Detector(self.center, self.scale, Network(INPUTS, self.layers))

@@ -7,6 +7,7 @@ from pathlib import Path
 from rtasr import storage
 from rtasr.acoustic.confidence import Confidence
 from rtasr.acoustic.gmm import Gmm
+from rtasr.acoustic.layers import SpeechNetwork
 from rtasr.acoustic.others import Discrete, Hybrid
 from rtasr.acoustic.tree import STATES, ContextTree
 from rtasr.ext.scorer import Scorer
@@ -23,16 +24,17 @@ class SearchSettings:
     """In nats of this model's scores."""
 
     beam: float = 120.0
-    word_beam: float = 80.0
-    max_active: int = 1000
+    word_beam: float = 100.0  # for leaving a word
+    max_active: int = 170  # HMMs, in a small grammar; a larger one gets more
     lattice_beam: float = 50.0
     lm_scale: float = 10.0
-    word_cost: float = 5.0
+    word_cost: float = 0.0
     silence_cost: float = 10.0
-    silence_bonus: float = 2.5  # for each frame
-    verifier_weight: float = 0.0  # in choosing among the best hypotheses
+    silence_bonus: float = 3.0  # for each frame
+    detector_weight: float = 1.0  # that silence pays for each of the detector's log odds of speech
+    garbage_cost: float = 4.0  # for each frame of speech that no word explains
+    verifier_weight: float = 6.0  # in choosing among the best hypotheses
     keyword_cost: float = 10.0  # the most that a candidate may cost against the background
-    garbage_cost: float = 2.0  # for each frame of speech that no word explains
 
     def __post_init__(self) -> None:
         require(min(self.beam, self.word_beam, self.max_active, self.lattice_beam) > 0, "the beams must be positive")
@@ -47,6 +49,7 @@ class Model:
     stay: Array = array("f4", "pdfs")  # each pdf's self-loop probability
     acoustics: Gmm | Hybrid | Discrete = field()
     search: SearchSettings = field(default_factory=SearchSettings)
+    speech: SpeechNetwork | None = None
     confidence: Confidence = field(default_factory=Confidence)
     states: int = STATES  # in a phone, left to right
     words_from: str = ""  # a shipped model whose lexicon this one shares
@@ -73,7 +76,8 @@ class Model:
 
     def scorer(self, compensation: str | None = None) -> Scorer:
         scorer = self.acoustics.scorer(self.stay, compensation)
-        scorer.silence_bonus = self.search.silence_bonus
+        scorer.silence_bonus, scorer.detector_weight = self.search.silence_bonus, self.search.detector_weight
+        scorer.detector = self.speech and self.speech.detector()
         return scorer
 
     @property

@@ -33,6 +33,14 @@ class Grammar:
         self.places: dict[str, str] = {}  # where each word stands in its file
 
     @staticmethod
+    def loop(words: Iterable[str]) -> "Grammar":
+        """Any number of these words, in any order."""
+        grammar = Grammar(words)
+        arcs = {word: [(0, 0.0, ())] for word in grammar._tagged.arcs[0]}
+        grammar._tagged = TaggedAutomaton([dict(arcs)], {0: (0.0, ())})
+        return grammar
+
+    @staticmethod
     def load(path: StrPath, lists: Mapping[str, Any] | None = None) -> "Grammar":
         """Reads JSGF, hassil YAML (a file or a folder of them), or a text file with a phrase on each line.
 

@@ -1,5 +1,6 @@
 """Listens for utterances: the sentences of a grammar, or dictation."""
 
+from dataclasses import replace
 from math import exp, log1p, prod
 
 from rtasr.events import Event, Word
@@ -12,7 +13,6 @@ from rtasr.search.evidence import Candidate, Evidence
 from rtasr.search.listener import Listener, Surroundings, Verdict
 
 ALTERNATIVES = X.get("n", 5)
-MARGIN = 25  # frames searched again before the first speech
 ENVIRONMENT_MOVED = X.get("moved", 0)  # nats; less is not worth another search
 FINISHED_WAIT = X.get("w1", 0.12)  # seconds after a command that nothing can follow; a stop's closure can last as long
 COMPLETE_WAIT = X.get("w2", 0.35)  # after one that may go on
@@ -39,7 +39,7 @@ class CommandListener(Listener):
             return None
         return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
 
-    def conclude(self) -> Verdict | None:
+    def conclude(self, insist: bool) -> Verdict | None:
         watcher, search, environment = self.watcher, self.search, self.stream.environment
         live, (first, end) = search.words(), (watcher.first_voice, watcher.last_voice)
         if live:
@@ -49,12 +49,12 @@ class CommandListener(Listener):
         complete, path, origin = watcher.at_an_end(), search.path(), search.origin
         moved = self.stream.measure(first, end) > ENVIRONMENT_MOVED
         if self.decoder.fit_channel(environment, path, origin) or moved:
-            self.decoder.scorer.follow(environment)
-            search.search(max(watcher.start, first - MARGIN), watcher.frame)
-        found = self.decoder.hypotheses(self.decoder.lattice(search), ALTERNATIVES, self.target.ngrams)
-        candidates = evidence.verify(found, self.decoder.verifier, environment, search.origin, self.model.search.verifier_weight)
+            self.decoder.search_again(search, environment)
+        found = self.decoder.hypotheses(self.decoder.lattice(search, insist or bool(self.target.ngrams)), ALTERNATIVES, self.target.ngrams)
+        candidates = evidence.verify(found, self.decoder.verifier, environment, origin, self.model.search.verifier_weight)
         if not candidates:
-            return Verdict(Event("final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3)), first, end, False)
+            so_far = self.partial() or Event("final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3))
+            return Verdict(replace(so_far, kind="rejected"), first, end, complete)
         verdict = self._judge(candidates)
         return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end), complete=complete)
 

@@ -19,7 +19,7 @@ X = eval("dict(%s)" % os.environ.get("X", ""))
 CHANNEL_GAIN = X.get("gain", 0)  # nats that a new channel must promise, to be worth another search
 CHANNEL_MEMORY = 1000  # frames of speech
 CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
-DICTATION_ROOM = 4  # times the HMMs that a grammar may have active
+SMALL_GRAPH = 2500  # nodes
 
 
 class Hypothesis(NamedTuple):
@@ -51,16 +51,20 @@ class Decoder:
 
     def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
         settings = self.model.search
-        room = settings.max_active * (DICTATION_ROOM if ngrams else 1)
+        room = round(settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
         return Viterbi(graph, self.scorer, settings.beam, settings.word_beam, room, ngrams, settings.lm_scale)
+
+    def search_again(self, search: Viterbi, environment: Environment) -> None:
+        """The same frames in a changed environment."""
+        self.scorer.follow(environment)
+        search.search(search.origin, search.origin + search.time)
 
     def decode(self, search: Viterbi, environment: Environment) -> None:
         """Both passes over a whole recording."""
         self.scorer.adapt(environment)
         search.search(0, environment.frames.count)
         if self.fit_channel(environment, search.path(), 0):
-            self.scorer.follow(environment)
-            search.search(0, environment.frames.count)
+            self.search_again(search, environment)
 
     def fit_channel(self, environment: Environment, path: Array | None, origin: int) -> bool:
         """Gives the environment the channel that the path shows. True if that is worth another search."""
@@ -69,11 +73,11 @@ class Decoder:
         self.scorer.follow(environment)
         return self.fitter.fit(path, origin, self.channel) > CHANNEL_GAIN
 
-    def lattice(self, search: Viterbi) -> Lattice | None:
-        """If every path to an end was pruned, it searches again more widely."""
+    def lattice(self, search: Viterbi, insist: bool = True) -> Lattice | None:
+        """With `insist`, if every path to an end was pruned, it searches again more widely."""
         settings = self.model.search
-        if (found := lattice(search, settings.lattice_beam)) is None:
-            search.beam = search.word_beam = 4 * settings.beam
+        if (found := lattice(search, settings.lattice_beam)) is None and insist:
+            search.beam = search.word_beam = 3 * settings.beam
             search.search(search.origin, search.origin + search.time)
             search.beam, search.word_beam = settings.beam, settings.word_beam
             found = lattice(search, settings.lattice_beam)

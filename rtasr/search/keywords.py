@@ -21,7 +21,7 @@ class KeywordListener(Listener):
         self.watcher: KeywordWatcher = KeywordWatcher(stream.environment, decoder.viterbi(target.graph), self.model.search.keyword_cost)
         self.search = decoder.viterbi(target.graph)
 
-    def conclude(self) -> Verdict | None:
+    def conclude(self, insist: bool) -> Verdict | None:
         first, end, environment = self.watcher.found_start, self.watcher.found_end, self.stream.environment
         candidates = self._candidates(first, end)
         if not candidates or evidence.acoustic_evidence(candidates[0].words, environment)["score"] < HOPELESS:
@@ -41,7 +41,7 @@ class KeywordListener(Listener):
 
     def _candidates(self, first: int, end: int) -> list[evidence.Candidate]:
         self.search.search(first, end)
-        found = self.decoder.hypotheses(self.decoder.lattice(self.search), 3)
+        found = self.decoder.hypotheses(self.decoder.lattice(self.search, False), 3)
         return evidence.verify(found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight)
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:

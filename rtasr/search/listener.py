@@ -16,7 +16,7 @@ SHORT = 100
 
 
 class Verdict(NamedTuple):
-    event: Event  # a final one, until the threshold has had its say
+    event: Event  # final until the threshold has had its say, unless nothing matched
     first: int  # the frames of all the speech that it is about
     end: int
     complete: bool = True  # False if the speech stopped, or the stream did, in the middle of a command
@@ -32,8 +32,8 @@ class Listener(ABC):
         return None
 
     @abstractmethod
-    def conclude(self) -> Verdict | None:
-        """Called when the watcher asks for a decision. None lets it go on."""
+    def conclude(self, insist: bool) -> Verdict | None:
+        """Called when the watcher asks for a decision. None lets it go on. With `insist`, any match beats none."""
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:  # noqa: B027
         """Learns what became of a verdict."""

@@ -81,7 +81,7 @@ class TemplateListener(Listener):
     def reset(self) -> None:
         self.surroundings = Surroundings()
 
-    def conclude(self) -> Verdict | None:
+    def conclude(self, insist: bool) -> Verdict | None:
         watcher, seconds = self.watcher, self.space.features.frame_seconds
         if not self.spots and self.surroundings.postpones(self.stream, watcher, watcher.first_voice, watcher.last_voice):
             return None
@@ -96,7 +96,7 @@ class TemplateListener(Listener):
         words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[: SHORTLIST if costs[best] < inf else 40]
         if verdict := self._compare(words.tolist(), costs, window, (start - window[0], stop - window[0])):
             return verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
-        return None if self.spots else Verdict(Event("final", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
+        return None if self.spots else Verdict(Event("rejected", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.surroundings.note(self.stream, self.watcher, verdict, accepted)

@@ -123,6 +123,10 @@ class Templates:
         templates.confidence = stored.confidence
         return templates
 
+    def anywhere(self) -> "Spotted":
+        """A target that finds these words also inside other talk."""
+        return Spotted(self)
+
     def listener(self, stream: Stream, features: FeatureConfig, spotting: bool) -> Listener:
         """For the words as they are now."""
         require(self._takes, "no word is enrolled")
@@ -140,3 +144,11 @@ class Templates:
     def _spread(self, word: str) -> float:
         rows = self._rows(word)[:5]
         return float(np.mean([self._distance([take], rows[:i] + rows[i + 1 :]) for i, take in enumerate(rows)])) if rows[1:] else 0
+
+
+class Spotted:
+    def __init__(self, templates: Templates) -> None:
+        self.templates = templates
+
+    def listener(self, stream: Stream, features: FeatureConfig, spotting: bool) -> Listener:
+        return self.templates.listener(stream, features, True)

@@ -24,7 +24,7 @@ class Conditions:
     noises: Sequence[Utterance] = ()  # recordings, whose text is their kind
     rooms: Sequence[Utterance] = ()
     synthetic: bool = True  # also babble, simulated rooms and made-up noises and microphones
-    snr: tuple[float, float] = (0, 25)  # dB
+    snr: tuple[float, float] = (0, 22)  # dB
     noisy_share: float = 0.75
     room_share: float = 0.5  # of the noisy versions
     dry_share: float = 0.0  # of the others; the original is dry already

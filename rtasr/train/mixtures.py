@@ -66,9 +66,11 @@ class Mixtures:
     def normalised(self, weights: Array) -> Array:
         return weights / self.by_pdf(weights)[self.pdfs]
 
-    def updated(self, sums: Array) -> "Mixtures":
+    def updated(self, sums: Array, variance_prior: float = 0) -> "Mixtures":
         """A Gaussian with too few frames is dropped; a pdf with too few keeps what it had."""
         counts, (means, variances) = sums[:, 0], mean_and_variance(sums)
+        trust = (counts / np.maximum(counts + variance_prior, 1e-10))[:, None]
+        variances = trust * variances + (1 - trust) * (counts @ variances / counts.sum())
         heaviest = self.by_pdf(counts, np.maximum)[self.pdfs]
         trained = (counts >= LEAST_FRAMES) | ((counts == heaviest) & (counts >= 3))
         weights = np.where(heaviest >= 3, counts * trained, self.weights)

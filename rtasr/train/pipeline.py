@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from rtasr.storage import Array, require
 from rtasr.train import discriminative
 from rtasr.train.align import align_shard, fit_channels
 from rtasr.train.calibration import calibrated
+from rtasr.train.detector import with_detector
 from rtasr.train.discrete import discrete_steps
 from rtasr.train.discriminative import Plan
 from rtasr.train.heldout import best_model
@@ -46,7 +47,7 @@ class Goal:
 
 def train(folder: Path, material: Material, recipe: Recipe, goal: Goal) -> Model:
     """Trains a model into `folder`. Run again, it carries on where it stopped."""
-    work = Workspace(folder, material, recipe.features, replace(recipe, features=None))  # type: ignore[arg-type]
+    work = Workspace(folder, material, recipe.features, recipe)
     model = finished(work, base_model(work, recipe), goal)
     model.save(folder)
     return model
@@ -57,6 +58,7 @@ def base_model(work: Workspace, recipe: Recipe) -> Model:
     steps: list[Step] = [
         ("held-out speakers", partial(align_held_out, work)),
         ("front-end compensation", lambda model: with_stereo(model, speech_of(work, model, False), work.material.conditions)),
+        ("speech detector", partial(with_detector, work)),
         ("verifier", lambda model: with_verifier(model, work.all_copies, work.copies_of(work.held_out[:2]))),
     ]
     return work.run_steps("base", Trainer(work, recipe).run, steps)

@@ -23,7 +23,7 @@ from rtasr.train.workspace import Step, Workspace
 
 log = logging.getLogger(__name__)
 FIRST_STAY = 0.7
-BACKGROUND_SHARE = (8, 16)  # silence and garbage get so many times the Gaussians of a state
+BACKGROUND_SHARE = 8  # silence and garbage get so many times the Gaussians of a state
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,11 @@ class Recipe:
     classes: int = CLASSES
     adaptive: bool = True  # train through the noise compensation
     channel: bool = True
-    features: FeatureConfig = field(default_factory=FeatureConfig)
+    variance_prior: float = 0  # frames of the mean variance that each Gaussian's leans on
+    features: FeatureConfig = field(default_factory=FeatureConfig, repr=False)
+
+    def __post_init__(self) -> None:
+        require(0 < self.states < 60_000 and 0 < self.gaussians <= 128, "there can be 1 to 60,000 states of 1 to 128 Gaussians")
 
 
 class Trainer:
@@ -123,7 +127,7 @@ class Trainer:
         thinning = int(np.clip(np.sqrt(self.work.hours(shards) / 2), 1, 5))
         sums = add_up(map_shards("statistics", expect, shards, model, baum_welch or self.recipe.baum_welch, longest, thinning))
         require(sums.frames, "no utterance fits its transcript; check the transcripts and the lexicon")
-        mixtures = Mixtures.unpack(model.gmm.gaussians).updated(sums.gaussians)
+        mixtures = Mixtures.unpack(model.gmm.gaussians).updated(sums.gaussians, self.recipe.variance_prior)
         counts, random = mixtures.by_pdf(sums.gaussians[:, 0]), np.random.default_rng(size)
         mixtures = mixtures.split(counts, self.wanted(len(counts), size), random)
         log.info("  %.3f nats a frame of speech, %d Gaussians", sums.likelihood / sums.frames, np.count_nonzero(mixtures.weights))

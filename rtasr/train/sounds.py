@@ -42,7 +42,7 @@ def microphone(random: Generator) -> Array:
 
 def room(random: Generator) -> Array:
     """A direct sound, early reflections that thicken into a tail, and highs that die sooner than lows."""
-    rt60 = np.exp(random.uniform(np.log(0.15), np.log(1.1)))
+    rt60 = np.exp(random.uniform(np.log(0.22), np.log(1.0)))
     seconds = np.arange(int(min(rt60, 0.8) * RATE)) / RATE
     density = np.minimum(1, 0.01 + (seconds / random.uniform(0.02, 0.08)) ** 2)
     spectrum = fft.rfft(random.standard_normal(len(seconds)) * (random.random(len(seconds)) < density) / np.sqrt(density))
@@ -52,7 +52,7 @@ def room(random: Generator) -> Array:
         tail += part * 10 ** (-3 * seconds / (rt60 * share))
     tail[: random.integers(16, 100)] = 0
     tail /= np.linalg.norm(tail)
-    tail[0] = 10 ** (random.uniform(-14, 8) / 20)
+    tail[0] = 10 ** (random.uniform(-16, 4) / 20)
     return tail.astype(np.float32)
 
 
@@ -98,7 +98,7 @@ def music(length: int, random: Generator) -> Array:
 
 
 def babble(length: int, speech: Sequence[Array], random: Generator) -> Array:
-    voices = [np.concatenate([speech[i] for i in random.integers(len(speech), size=4)]) for _ in range(random.integers(3, 10))]
+    voices = [np.concatenate([speech[i] for i in random.integers(len(speech), size=4)]) for _ in range(random.choice([2, 3, 3, 4, 4, 5, 6, 9]))]
     return unit_power(np.sum([excerpt(unit_power(voice), length, random) for voice in voices], axis=0))
 
 

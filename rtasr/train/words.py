@@ -12,7 +12,10 @@ from rtasr.language.lexicon import Lexicon
 from rtasr.language.pronouncer import bare
 from rtasr.storage import require
 from rtasr.train.prepare import transcript_tokens
+from rtasr.train.recipe import Recipe
 
+WHOLE_WORD_RECIPE = Recipe(gaussians=4, orders=3, transform="none", context=False, classes=24, variance_prior=20)
+WHOLE_WORD_COPIES = 8
 FRAMES_PER_PHONE = 9
 MOST_PHONES = 16
 MOST_WORDS = 200

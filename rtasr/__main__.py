@@ -1,0 +1,5 @@
+import sys
+
+from rtasr.cli import main
+
+sys.exit(main())

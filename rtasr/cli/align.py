@@ -1,0 +1,26 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from rtasr.audio.files import read_audio
+from rtasr.cli import options
+from rtasr.cli.output import ctm
+from rtasr.offline import align
+from rtasr.storage import read_text
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="audio")
+    transcript = parser.add_mutually_exclusive_group(required=True)
+    transcript.add_argument("--text", help="what is said")
+    transcript.add_argument("--transcript", metavar="FILE", help="a text file of what is said")
+    options.add_model(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print one object")
+    form.add_argument("--ctm", action="store_true", help="print CTM (the default)")
+
+
+def run(args: Namespace) -> None:
+    text = read_text(args.transcript) if args.transcript else args.text
+    words = align(read_audio(args.file), text, model=args.model, lexicon=args.lexicon)
+    record = {"file": args.file, "text": " ".join(word.text for word in words), "words": [word._asdict() for word in words]}
+    print(json.dumps(record, ensure_ascii=False) if args.json else ctm(args.file, words))

@@ -1,0 +1,12 @@
+from argparse import ArgumentParser, Namespace
+
+from rtasr.audio.microphone import devices
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "A star marks the default."
+
+
+def run(args: Namespace) -> None:
+    for device in devices():
+        print(f"{'*' if device.default else ' '} {device.number}  {device.name}  ({device.channels} channels, {device.rate:g} Hz)")

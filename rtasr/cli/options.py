@@ -1,0 +1,64 @@
+"""The options that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import rtasr
+from rtasr.noise.methods import METHODS
+from rtasr.storage import read_text, require
+
+
+def add_target(parser: ArgumentParser, required: bool = True) -> None:
+    group = parser.add_argument_group("what to listen for").add_mutually_exclusive_group(required=required)
+    group.add_argument("--phrase", action="append", metavar="TEXT", help="a command; repeat for more")
+    group.add_argument("--grammar", metavar="FILE", help="JSGF, hassil YAML, or a phrase on each line")
+    group.add_argument("--keyword", action="append", metavar="TEXT", help="found also inside other talk; repeat for more")
+    group.add_argument("--templates", metavar="FILE", help="words taught with `rtasr enroll`")
+    group.add_argument("--lm", metavar="FILE", help="an ARPA language model, for dictation")
+    parser.add_argument("--list", action="append", default=[], metavar="NAME=FILE", help="a grammar's list, a value on each line")
+
+
+def add_model(parser: ArgumentParser, several: bool = False) -> None:
+    parser.add_argument("--model", action="append" if several else "store", help="en (the default), en-neural, or a folder")
+    parser.add_argument("--lexicon", metavar="FILE", help="extra pronunciations, as `word PHONE ...` lines")
+
+
+def add_recognizer(parser: ArgumentParser, required: bool = True, several_models: bool = False) -> None:
+    add_target(parser, required)
+    add_model(parser, several_models)
+    parser.add_argument("--threshold", type=float, default=0.5, help="least confidence, 0 to 1; 0 never rejects (0.5)")
+    parser.add_argument("--compensation", choices=METHODS, help="for noise (the best that the model has)")
+    wake = parser.add_mutually_exclusive_group()
+    wake.add_argument("--wake", action="append", metavar="TEXT", help="a keyword that must come first; repeat for more")
+    wake.add_argument("--wake-templates", metavar="FILE", help="enrolled words, one of which must come first")
+    parser.add_argument("--wake-timeout", type=float, default=5.0, metavar="SECONDS", help="to wait for the command (5)")
+    parser.add_argument("--pause", type=float, metavar="SECONDS", help="of quiet that ends a command which could go on")
+    parser.add_argument("--preset", choices=["small"], help="less CPU for some accuracy, on the smallest boards")
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", help="a number or part of a name from `rtasr devices`")
+    parser.add_argument("--channel", type=int, metavar="N", help="use only this channel, counting from 0")
+
+
+def target_of(args: Namespace) -> Any:
+    require(args.grammar or not args.list, "--list goes with --grammar")
+    if args.grammar:
+        return rtasr.Grammar.load(args.grammar, dict(map(_named_list, args.list)))
+    if args.templates:
+        return rtasr.Templates.load(args.templates)
+    if args.lm:
+        return rtasr.LanguageModel.load(args.lm)
+    return rtasr.Keywords(args.keyword) if args.keyword else args.phrase and rtasr.Grammar(args.phrase)
+
+
+def _named_list(given: str) -> tuple[str, list[str]]:
+    name, _, path = given.partition("=")
+    require(name and path, f"--list takes NAME=FILE, not {given!r}")
+    return name, [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def recognizer_options(args: Namespace) -> dict[str, Any]:
+    wake = rtasr.Templates.load(args.wake_templates) if args.wake_templates else args.wake and rtasr.Keywords(args.wake)
+    names = ("model", "lexicon", "threshold", "compensation", "wake_timeout", "pause", "preset")
+    return {name: getattr(args, name) for name in names} | {"wake": wake}

@@ -1,0 +1,1 @@
+"""The Wyoming and Vosk WebSocket servers."""
