@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from rtasr import Model
+from rtasr.ext.network import Network
+from tests.helpers import noise, scene
+
+
+@pytest.mark.parametrize("architecture", ["dnn", "cnn", "lstm"])
+def test_cython_matches_pytorch_in_any_chunking(architecture):
+    torch = pytest.importorskip("torch")
+    from rtasr.train import networks
+
+    torch.manual_seed(0)
+    network, rows = networks.build(20, networks.shapes(architecture, 96, 37)), torch.randn(1, 50, 20)
+    for _ in range(30):
+        network(torch.randn(4, 20, 20) + 0.3)  # so that the batch norms have statistics to fold in
+    layers, expected = networks.export(network.eval()), network(rows)[0].detach().numpy()
+    whole = Network(20, layers).run(rows[0].numpy())
+    assert np.std(whole - expected) < 0.03 * expected.std()  # the weights are rounded to bytes
+    with torch.no_grad():
+        for stage, layer in zip(network, layers, strict=True):
+            rounded = torch.from_numpy(layer.weights * layer.scales).T
+            if layer.kind == "lstm":
+                stage.weights.weight_ih_l0[:], stage.weights.weight_hh_l0[:] = rounded.split([rounded.shape[1] - stage.shape.outputs, stage.shape.outputs], 1)
+            else:
+                gain = 1 if stage.norm is None else (stage.norm.weight / torch.sqrt(stage.norm.running_var + stage.norm.eps))[:, None]
+                stage.weights.weight[:] = rounded / gain
+    np.testing.assert_allclose(whole, network(rows)[0].detach().numpy(), atol=1e-4)
+    streaming = Network(20, layers)
+    np.testing.assert_array_equal(np.vstack([streaming.run(part) for part in np.split(rows[0].numpy(), [1, 2, 9, 9, 31])]), whole)
+
+
+def test_the_shipped_network_looks_at_most_80_ms_further_ahead_than_the_gaussians():
+    model, audio = Model.load("en-neural"), scene("open the door")
+    tables = []
+    for samples in (audio, np.concatenate([audio[: 42 * 160 + 240], noise(0.3, 0.1)])):
+        environment, scorer = model.features.environment(model.features.analyse(samples)), model.scorer()
+        environment.measure(0, 0, 38)
+        scorer.adapt(environment)
+        tables.append(scorer.table(0, 40))
+    assert np.flatnonzero((tables[0] != tables[1]).any(axis=1))[0] >= 42 - 4 - 8
