@@ -18,8 +18,8 @@ from rtasr.train.mixtures import Mixtures
 
 CLASSES = 48
 KNOTS = 6
-BETA = 0.4
-VARIANCE_FLOOR = 0.15
+BETA = 0.5
+VARIANCE_FLOOR = 0.3
 CEPSTRAL_GROUPS = (1, 3, 7)  # the noise's variance is measured apart for c0, c1-2, c3-6 and the rest
 
 

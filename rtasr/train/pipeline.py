@@ -65,6 +65,11 @@ def base_model(work: Workspace, recipe: Recipe) -> Model:
 
 
 def finished(work: Workspace, model: Model, goal: Goal) -> Model:
+    steps = [*goal_steps(work, goal), ("confidence", partial(calibrated, work=work))]
+    return work.run_steps(goal.name, lambda: model, steps)
+
+
+def goal_steps(work: Workspace, goal: Goal) -> list[Step]:
     steps: list[Step] = []
     if goal.plan:
         steps.append((goal.plan.name, partial(discriminated, work, goal.plan)))
@@ -74,7 +79,7 @@ def finished(work: Workspace, model: Model, goal: Goal) -> Model:
         from rtasr.train.neural import NetworkPlan, train_network
 
         steps.append((goal.scorer, partial(train_network, work=work, plan=NetworkPlan(goal.scorer, **goal.network))))
-    return work.run_steps(goal.name, lambda: model, [*steps, ("confidence", partial(calibrated, work=work))])
+    return steps
 
 
 def align_held_out(work: Workspace, model: Model) -> Model:

@@ -1,0 +1,61 @@
+"""The English training material: a folder with a manifest folder for each corpus, as docs/training.md lists them."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import INFO, basicConfig
+from pathlib import Path
+
+from rtasr.acoustic.model import Model
+from rtasr.audio.manifest import read_corpus
+from rtasr.cli.workers import add_workers, workers
+from rtasr.language.lexicon import Lexicon, read_entries
+from rtasr.language.vocabulary import vocabulary
+from rtasr.train.augment import Conditions
+from rtasr.train.recipe import Recipe, Trainer
+from rtasr.train.workspace import Material, Workspace
+
+CORPORA = ("librispeech", "commonvoice", "commonvoice_v1", "speechocean762", "an4", "arctic", "speech_commands")
+SUBSET_EVERY = 8
+SUBSET_RECIPE = Recipe(states=800, gaussians=8)
+CLEAN_RECIPE = Recipe(states=800, gaussians=8, adaptive=False)
+
+
+def training_parser(description: str | None) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
+    parser.add_argument("corpora", type=Path, help=f"holds the folders {', '.join(CORPORA)}, noise and rooms")
+    parser.add_argument("--work", type=Path, required=True, help="for checkpoints and results; run again to resume")
+    add_workers(parser)
+    return parser
+
+
+@contextmanager
+def training(args: Namespace) -> Iterator[None]:
+    basicConfig(level=INFO, format="%(message)s")
+    args.work.mkdir(parents=True, exist_ok=True)
+    with workers(args):
+        yield
+
+
+def cmudict() -> Lexicon:
+    from pocketsphinx import get_model_path
+
+    return Lexicon.build(read_entries(Path(get_model_path(), "en-us", "cmudict-en-us.dict")), "en")
+
+
+def conditions(corpora: Path) -> Conditions:
+    return Conditions(read_corpus(corpora / "noise"), read_corpus(corpora / "rooms"))
+
+
+def subset(corpora: Path, folder: Path, recipe: Recipe, copies: int) -> Workspace:
+    """Every eighth utterance, about four hours, with the shipped lexicon."""
+    speech = [read_corpus(corpora / name)[::SUBSET_EVERY] for name in CORPORA]
+    words = vocabulary(Model.load())
+    material = Material(speech, words.lexicon, conditions(corpora), copies, guessing=True, g2p_from=words.folder)
+    return Workspace(folder, material, recipe.features, recipe)
+
+
+def clean_model(corpora: Path, work: Path) -> tuple[Workspace, Model]:
+    """A maximum-likelihood model that has heard no added noise."""
+    workspace = subset(corpora, work / "clean", CLEAN_RECIPE, 0)
+    return workspace, Trainer(workspace, CLEAN_RECIPE).run()

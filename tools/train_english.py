@@ -1,0 +1,38 @@
+"""Trains the shipped models into WORK/en and WORK/en-neural, and their common ancestor into WORK/en-ml."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
+from rtasr.audio.manifest import read_corpus
+from rtasr.train.discriminative import Plan
+from rtasr.train.pipeline import Goal, base_model, finished
+from rtasr.train.recipe import Recipe
+from rtasr.train.workspace import Material, Workspace
+from tools import english
+
+MPE = Goal(plan=Plan("mpe", iterations=6))
+NEURAL = Goal("cnn", network={"epochs": 13, "width": 384})
+
+
+def export(model: Model, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    model.save(folder)
+    for name in () if model.words_from else (LEXICON_FILE, G2P_FILE):
+        shutil.copyfile(model.folder / name, folder / name)
+
+
+def main() -> None:
+    args = english.training_parser(__doc__).parse_args()
+    with english.training(args):
+        corpora, recipe = [read_corpus(args.corpora / name) for name in english.CORPORA], Recipe()
+        material = Material(corpora, english.cmudict(), english.conditions(args.corpora), guessing=True)
+        work = Workspace(args.work / "training", material, recipe.features, recipe)
+        export(base := base_model(work, recipe), args.work / "en-ml")
+        export(finished(work, base, MPE), args.work / "en")
+        export(replace(finished(work, base, NEURAL), words_from="en"), args.work / "en-neural")
+
+
+if __name__ == "__main__":
+    main()
