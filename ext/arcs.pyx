@@ -87,7 +87,7 @@ def spread(segments, weights, int pdfs):
 
 
 def overlaps(segments, reference):
-    """Compares each segment with the phones of a reference path that it overlaps, by the share f of each that it covers.
+    """Compares each segment with the phones of a reference path that it overlaps, by the share f of each it covers.
 
     The four rows are: the best of 2f - 1 (same phone) and f - 1 (another); its frames of the same phone; the sum of f
     over the same phones; and over the others.

@@ -1,6 +1,6 @@
 """A very small network that tells the talker from the background, four frames at a time.
 
-A mixture scores one frame alone, and so cannot tell clatter or distant voices from weak speech. This sees half a second.
+A mixture scores one frame alone, so it cannot tell clatter or far voices from weak speech. This sees half a second.
 """
 
 cimport cython

@@ -31,10 +31,12 @@ cdef class DiscreteScorer(Scorer):
     def __init__(self, Projection projection not None, codebooks, table, float cost_step, stay):
         Scorer.__init__(self, stay, BATCH, LOOKAHEAD)
         self.parts, size, dims = codebooks.shape
-        if table.shape != (self.parts, size, self.pdfs) or not (0 < size <= MOST_CODEWORDS and 0 < self.parts * dims <= projection.dims):
+        if table.shape != (self.parts, size, self.pdfs) or not (
+                0 < size <= MOST_CODEWORDS and 0 < self.parts * dims <= projection.dims):
             raise ValueError("the codebooks do not fit the rest of the model")
         self.projection, self.costs_by_code, self.cost_step = projection, table, cost_step
-        self.codebooks, self.lengths = matrix(codebooks.transpose(0, 2, 1)), (codebooks ** 2).sum(axis=2) / np.float32(2)
+        self.codebooks = matrix(codebooks.transpose(0, 2, 1))
+        self.lengths = (codebooks ** 2).sum(axis=2) / np.float32(2)
 
     def codes(self):
         """(frames, parts), for all the frames of the environment."""

@@ -33,7 +33,8 @@ cdef class Warper:
         self.likeness, self.vectors, self.codes, self.bounds = likeness, vectors, codes, bounds
         self.most_background, self.band, self.ceiling, self.keep, self.beam = most_background, band, ceiling, keep, beam
         self.distances, self.stamps = np.empty(vectors.shape[0], np.float32), np.zeros(vectors.shape[0], np.int64)
-        self.cells, self.next_cells = <Cell *>malloc((cells + 1) * sizeof(Cell)), <Cell *>malloc((cells + 1) * sizeof(Cell))
+        self.cells = <Cell *>malloc((cells + 1) * sizeof(Cell))
+        self.next_cells = <Cell *>malloc((cells + 1) * sizeof(Cell))
         self.matches, self.trace = <Match *>malloc(self.templates * sizeof(Match)), np.empty((0, 1), np.int8)
         if self.cells == NULL or self.next_cells == NULL or self.matches == NULL:
             raise MemoryError()
@@ -62,7 +63,8 @@ cdef class Warper:
 
     def path(self, int template):
         """The cell at each frame of a template's best match in the last `run`."""
-        if not (0 <= template < self.templates and self.matches[template].cost < DEAD and self.trace.shape[0] == self.time):
+        if not (0 <= template < self.templates and self.matches[template].cost < DEAD
+                and self.trace.shape[0] == self.time):
             raise ValueError("that template has no traced match")
         cdef Match match = self.matches[template]
         cdef int[::1] cells = np.empty(match.end - match.start, np.intc)
@@ -114,8 +116,10 @@ cdef class Warper:
                     self.distances[code] = self.likeness.distance(heard, &self.vectors[code, 0]) - background
                     self.stamps[code] = self.stamp
                 local = self.distances[code]
-                new.moved = new.moved + local if fabsf(index - first - self.time + new.moved_start) <= self.band else DEAD
-                new.stayed = new.stayed + local if fabsf(index - first - self.time + new.stayed_start) <= self.band else DEAD
+                new.moved = new.moved + local if fabsf(
+                    index - first - self.time + new.moved_start) <= self.band else DEAD
+                new.stayed = new.stayed + local if fabsf(
+                    index - first - self.time + new.stayed_start) <= self.band else DEAD
                 if self.time < self.trace.shape[0]:
                     self.trace[self.time, index] = step
                 if index == end - 1 and new.moved < min(limit, self.matches[template].cost):
@@ -139,7 +143,7 @@ cdef class Warper:
 
     cdef float cutoff(self, int count) noexcept nogil:
         cdef int counts[BINS + 1]
-        cdef float width = 0, limit = min(self.lead + self.beam, self.ceiling, DEAD / 2)
+        cdef float excess, width = 0, limit = min(self.lead + self.beam, self.ceiling, DEAD / 2)
         cdef int i, kept = 0
         if count <= self.keep:
             return limit
@@ -147,7 +151,8 @@ cdef class Warper:
             width = max(width, (min(self.next_cells[i].moved, self.next_cells[i].stayed, limit) - self.lead) / BINS)
         memset(counts, 0, sizeof(counts))
         for i in range(count):
-            counts[<int>min((min(self.next_cells[i].moved, self.next_cells[i].stayed) - self.lead) / (width + 1e-9), BINS)] += 1
+            excess = min(self.next_cells[i].moved, self.next_cells[i].stayed) - self.lead
+            counts[<int>min(excess / (width + 1e-9), BINS)] += 1
         for i in range(BINS):
             kept += counts[i]
             if kept >= self.keep:

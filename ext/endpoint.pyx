@@ -138,7 +138,8 @@ cdef class UtteranceWatcher(SpeechWatcher):
             else:
                 wait = self.finished_wait
             if self.search.time - self.search.records[record].end >= wait and self.frame - self.last_voice >= (
-                    self.doubtful_wait if self.search.best > DOUBTFUL_COST else min(wait, self.complete_wait) - QUIET_SLACK):
+                    self.doubtful_wait if self.search.best > DOUBTFUL_COST
+                    else min(wait, self.complete_wait) - QUIET_SLACK):
                 return Signal.DECIDE
         if (self.frame % 12 == 0 or not node.unit) and self.search.best < DOUBTFUL_COST:
             word = self.words_hash(record)

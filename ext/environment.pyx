@@ -121,7 +121,9 @@ cdef class Environment:
         cdef int d
         memset(sums, 0, sizeof(sums))
         for frame in range(first, end):
-            row = self.frames.statics(frame) if 0 <= frame < self.frames.count and not self.frames.silent(frame) else &self._noise[0]
+            row = &self._noise[0]
+            if 0 <= frame < self.frames.count and not self.frames.silent(frame):
+                row = self.frames.statics(frame)
             for d in range(BLOCK):
                 sums[d] += row[d]
         for d in range(BLOCK):

@@ -46,7 +46,8 @@ cdef class Gate:
             if fabsf(excess) < limit:
                 self.swing[band] += 0.02 * (min(fabsf(excess), 0.5) - self.swing[band])
             if opening and self.opening[band] < 1e9:
-                self.opening[band] = max(self.opening[band], self.smooth[band]) if self.heard < 15 else self.opening[band]
+                if self.heard < 15:
+                    self.opening[band] = max(self.opening[band], self.smooth[band])
                 if self.floor[band] < self.opening[band] - OPENING_FALL:
                     self.opening[band], fell = 1e30, True
         self.rising = max(self.rising, 0) + 1 if above else 0

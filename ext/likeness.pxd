@@ -7,15 +7,13 @@ from rtasr.ext.simd cimport MAX_DIMS
 
 @cython.final
 cdef class Likeness:
-    cdef readonly Projection projection     # to rows: a log mel spectrum, then its slope in time
+    cdef readonly Projection projection     # to rows: a log mel spectrum above the floor, then its slope in time
     cdef int bands, metric
     cdef readonly int size                  # of a vector
     cdef float power, scale
     cdef const float[:, ::1] transform
-    cdef const float[::1] floor
     cdef float mask[MAX_DIMS]               # the floor and the noise, in each band
     cdef float noise[MAX_DIMS]              # its power over the mask's
-    cdef float margin, absolute
     cdef float quiet[MAX_DIMS]              # the vector of a template frame that holds nothing
 
     cdef void adapt(self, Environment environment) noexcept nogil

@@ -37,12 +37,11 @@ cdef float SHORT_VECTOR = 1  # a constant last element for the cosine, so that v
 cdef class Likeness:
     """`transform` takes a row to a vector or, for the last three metrics, band powers to autocorrelations."""
 
-    def __init__(self, Projection projection not None, str metric, transform, floor, float power=2, float scale=1, float margin=1, float absolute=1):
-        self.margin, self.absolute = margin, absolute
+    def __init__(self, Projection projection not None, str metric, transform, float power=2, float scale=1):
         self.projection, self.metric, self.power, self.scale = projection, METRICS.index(metric), power, scale
-        self.transform, self.floor, self.bands = matrix(transform), matrix(floor), projection.dims // 2
+        self.transform, self.bands = matrix(transform), projection.dims // 2
         self.size = self.transform.shape[1]
-        if self.bands % BLOCK or self.floor.shape[0] != self.bands or self.size > MAX_DIMS or (
+        if self.bands % BLOCK or self.size > MAX_DIMS or (
                 self.transform.shape[0] != (self.bands if self.metric >= ITAKURA_SAITO else 2 * self.bands)):
             raise ValueError("the sizes of the template features do not fit together")
         self.follow(None)
@@ -70,7 +69,10 @@ cdef class Likeness:
         cdef float[::1] out = np.empty(heard.shape[0], np.float32)
         cdef Py_ssize_t i
         for i in range(heard.shape[0]):
-            out[i] = self.background(&heard[i, 0]) if templates is None else self.distance(&heard[i, 0], &templates[i, 0])
+            if templates is None:
+                out[i] = self.background(&heard[i, 0])
+            else:
+                out[i] = self.distance(&heard[i, 0], &templates[i, 0])
         return out.base
 
     cdef void adapt(self, Environment environment) noexcept nogil:
@@ -82,7 +84,7 @@ cdef class Likeness:
             self.projection.normalise_for(environment)
             self.measure_noise(environment, row)
         for b in range(self.bands):
-            self.mask[b] = self.floor[b] + log1pf(expf(min(row[b] + self.margin - self.floor[b], 60)))
+            self.mask[b] = log1pf(expf(min(row[b], 60)))
             self.noise[b] = expf(row[b] - self.mask[b])
             row[b], row[self.bands + b] = -50, 0
         self.describe(row, True, self.quiet)
@@ -130,8 +132,6 @@ cdef class Likeness:
             raised[b] = 1 + excess[b] + added * self.noise[b]
             raised[bands + b] = row[bands + b] * excess[b] / raised[b]
         simd.log(raised, bands)
-        for b in range(bands):
-            raised[b] += self.floor[b] + self.absolute * (self.mask[b] - self.floor[b])
         if self.metric >= ITAKURA_SAITO:
             simd.exp(raised, bands)
         simd.product(raised, 0, 1, &self.transform[0, 0], self.transform.shape[0], self.size, vector)
@@ -160,7 +160,8 @@ cdef class Likeness:
             if self.metric == MAXIMUM:
                 total = max(total, gap)
             else:
-                total += gap if self.metric == MANHATTAN else gap * gap if self.metric == EUCLIDEAN else powf(gap, self.power)
+                total += (gap if self.metric == MANHATTAN else gap * gap if self.metric == EUCLIDEAN
+                          else powf(gap, self.power))
         if self.metric == EUCLIDEAN:
             return self.scale * sqrtf(total)
         return self.scale * (powf(total, 1 / self.power) if self.metric == MINKOWSKI else total)

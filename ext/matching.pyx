@@ -76,14 +76,16 @@ cdef class TemplateWatcher(Watcher):
 
     cdef int step(self) except -1 nogil:
         cdef int64_t frame = self.frame - 1
-        if self.environment.frames.level(frame) > self.loud_from(self.environment.level) and not self.environment.frames.silent(frame):
+        if (self.environment.frames.level(frame) > self.loud_from(self.environment.level)
+                and not self.environment.frames.silent(frame)):
             self.first_voice = self.first_voice if self.voiced else frame
             self.last_voice = self.frame
             self.voiced += 1
         # Once there has been more sound than any word has, this is talk, and only its end matters.
         if self.spotting or self.voiced < 3 * self.longest_word:
             self.match(frame)
-        cdef int64_t quiet = self.frame - max(self.last_voice, self.onset), since = self.frame - self.start - self.warper.best.end
+        cdef int64_t quiet = self.frame - max(self.last_voice, self.onset)
+        cdef int64_t since = self.frame - self.start - self.warper.best.end
         if self.spotting:
             if self.warper.best.cost < -self.least_gain:
                 if self.warper.best.start < self.offered_end and self.warper.best.cost >= self.offered_cost:

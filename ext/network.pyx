@@ -34,7 +34,7 @@ cdef class Network:
         if self.layers == NULL:
             raise MemoryError()
         for one in stored:
-            if one.kind not in KINDS or not one.offsets or not 0 <= min(one.offsets) <= max(one.offsets) <= LONGEST_DELAY:
+            if one.kind not in KINDS or not one.offsets or min(one.offsets) < 0 or max(one.offsets) > LONGEST_DELAY:
                 raise ValueError("a layer of the network is malformed")
             weights, offsets = one.padded_weights, np.array(one.offsets, np.intc)
             scales, biases = matrix(one.scales, 128), matrix(one.biases, 128)
@@ -46,11 +46,14 @@ cdef class Network:
             layer.taps, layer.span = offsets.shape[0], 1 + max(one.offsets)
             if (layer.depth != layer.taps * layer.inputs + layer.outputs * (layer.kind == LSTM) or layer.outputs < 1
                     or not layer.width == scales.shape[0] == biases.shape[0]
-                    or layer.residual and layer.inputs != layer.outputs or layer.kind == LSTM and layer.outputs % BLOCK):
+                    or layer.residual and layer.inputs != layer.outputs
+                    or layer.kind == LSTM and layer.outputs % BLOCK):
                 raise ValueError("the network's layers do not fit together")
-            layer.weights, layer.offsets, layer.scales, layer.biases = &weights[0, 0], &offsets[0], &scales[0], &biases[0]
+            layer.weights, layer.offsets = &weights[0, 0], &offsets[0]
+            layer.scales, layer.biases = &scales[0], &biases[0]
             floats += layer.span * layer.inputs + 2 * layer.outputs
-            deepest, widest, self.memory = max(deepest, layer.depth), max(widest, layer.width), self.memory + layer.span - 1
+            deepest, widest = max(deepest, layer.depth), max(widest, layer.width)
+            self.memory += layer.span - 1
         self.remembered, self.gathered, self.activations = zeros(floats + 1), zeros(deepest), zeros(2, widest)
         floats = 0
         for i in range(self.count):

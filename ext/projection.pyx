@@ -65,7 +65,8 @@ cdef class Projection:
         """out[count][filters][width], for at most BATCH frames."""
         cdef float window[(MAX_TAPS + BATCH) * MAX_DIMS]
         cdef int i
-        self.frames.gather(first + LOOKAHEAD + 1 - self.taps, self.taps + count - 1, self.width, self.noise, self.offset, window)
+        self.frames.gather(first + LOOKAHEAD + 1 - self.taps, self.taps + count - 1, self.width, self.noise,
+                           self.offset, window)
         for i in range(count):
             simd.product(&self._filters[0, 0], self.taps, self.filters, window + i * self.width, self.taps, self.width,
                          out + i * self.filters * self.width)

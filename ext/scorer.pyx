@@ -76,7 +76,8 @@ cdef class Scorer:
         if self.detector is not None:
             return self.detector.speech_odds(self.environment, frame)
         seek(self, frame)
-        return emission(self, SILENCE) - self.stay[SILENCE] - emission(self, GARBAGE) + self.stay[GARBAGE] + self.silence_bonus / 2
+        return (emission(self, SILENCE) - self.stay[SILENCE] - emission(self, GARBAGE) + self.stay[GARBAGE]
+                + self.silence_bonus / 2)
 
     cdef void visit(self, int64_t frame) noexcept nogil:
         """Goes to a frame without scoring anything."""

@@ -94,15 +94,10 @@ cdef class Stream:
         watcher.earliest, self.watcher, self.open = self.watcher.earliest, watcher, False
 
     def measure(self, int64_t start, int64_t end):
-        """Measures the environment for speech in these frames, with all that is known by now.
-
-        Returns how many nats it differs from the one that the search began with.
-        """
+        """Measures the environment for speech in these frames, with all that is known by now."""
         self.measure_noise(start)
         self.environment.measure_level(start, end)
         self.stale = True
-        return max(fabsf(self.environment.level - self.first_level), self.environment.distance(self.adapted_noise),
-                   fabsf(self.environment.noise_level - self.first_noise_level))
 
     def feed(self, source, decide):
         """Returns the events that `decide(signal, events)` appends, or None if the samples need converting."""
@@ -138,7 +133,8 @@ cdef class Stream:
     cdef int catch_up(self) except -1 nogil:
         cdef int signal
         while self.open or self.opens():
-            if self.watcher.needs() <= self.frames.count or self.frames.ended and self.watcher.frame < self.frames.count:
+            if (self.watcher.needs() <= self.frames.count
+                    or self.frames.ended and self.watcher.frame < self.frames.count):
                 if (self.stale or self.watcher.frame % 8 == 0) and self.track():
                     continue
                 self.watcher.frame += 1

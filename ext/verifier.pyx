@@ -53,7 +53,7 @@ cdef class Describer:
         environment.offset(offset)
         for part in range(INSIDE):
             environment.average(start + part * length // INSIDE, start + ((part + 1) * length + INSIDE - 1) // INSIDE,
-                    out + part * BLOCK)
+                                out + part * BLOCK)
         for part in range(BESIDE):
             environment.average(start - reach - part - 2, start - reach, out + (INSIDE + 2 * part) * BLOCK)
             environment.average(end + reach, end + reach + part + 2, out + (INSIDE + 2 * part + 1) * BLOCK)

@@ -34,9 +34,15 @@ class Report(NamedTuple):
     failures: list[str]  # why each unreadable recording is left out
 
     def summary(self, threshold: float = 0) -> dict[str, Any]:
-        commands, hours = [clip for clip in self.clips if clip.expected], sum(clip.seconds for clip in self.clips) / 3600
+        commands, hours = (
+            [clip for clip in self.clips if clip.expected],
+            sum(clip.seconds for clip in self.clips) / 3600,
+        )
         false_alarms = sum((Counter(clip.at(threshold)) - Counter(clip.expected)).total() for clip in self.clips)
-        said, heard = ([" ".join(part).split() for part in side] for side in ([c.expected for c in commands], [c.at(threshold) for c in commands]))
+        said, heard = (
+            [" ".join(part).split() for part in side]
+            for side in ([c.expected for c in commands], [c.at(threshold) for c in commands])
+        )
         confusions = Counter(
             (" / ".join(clip.expected) or NOTHING, " / ".join(clip.at(threshold)) or NOTHING)
             for clip in self.clips
@@ -46,12 +52,16 @@ class Report(NamedTuple):
             "clips": len(self.clips),
             "accuracy": _percent(len(self.clips) - confusions.total(), len(self.clips)),
             "commands": len(commands),
-            "missed": _percent(sum(bool(Counter(clip.expected) - Counter(clip.at(threshold))) for clip in commands), len(commands)),
+            "missed": _percent(
+                sum(bool(Counter(clip.expected) - Counter(clip.at(threshold))) for clip in commands), len(commands)
+            ),
             "word_errors": _percent(sum(map(Levenshtein.distance, said, heard)), sum(map(len, said))),
             "false_alarms": false_alarms,
             "false_alarms_per_hour": round(false_alarms / max(hours, 1e-9), 2),
             "hours": round(hours, 4),
-            "confusions": [{"said": said, "heard": heard, "count": count} for (said, heard), count in confusions.most_common()],
+            "confusions": [
+                {"said": said, "heard": heard, "count": count} for (said, heard), count in confusions.most_common()
+            ],
         }
 
 
@@ -76,7 +86,12 @@ def expected_results(text: str, target: Any) -> list[str]:
     if isinstance(target, Grammar):
         automaton, states = target.automaton, {0}
         for word in said.split():
-            states = {to for state in states for number, to, _ in automaton.arcs[state] if bare(automaton.words[number]) == word}
+            states = {
+                to
+                for state in states
+                for number, to, _ in automaton.arcs[state]
+                if bare(automaton.words[number]) == word
+            }
         return [said] if states & set(automaton.finals) else []
     return [said] if isinstance(target, LanguageModel) or said in map(_plain, target.words) else []
 
@@ -91,7 +106,11 @@ def evaluate(recognizer: Recognizer, target: Any, utterances: Iterable[Utterance
             report.failures.append(str(error) if utterance.name in str(error) else f"{utterance.name}: {error}")
             continue
         by_slots = utterance.text.startswith("{")
-        heard = [(json.dumps(e.slots, sort_keys=True) if by_slots else _plain(e.text), e.confidence) for e in events if e.kind == "final"]
+        heard = [
+            (json.dumps(e.slots, sort_keys=True) if by_slots else _plain(e.text), e.confidence)
+            for e in events
+            if e.kind == "final"
+        ]
         if isinstance(target, LanguageModel) and heard:
             heard = [(" ".join(text for text, _ in heard), max(confidence for _, confidence in heard))]
         report.clips.append(Clip(expected, heard, seconds))

@@ -32,7 +32,12 @@ def _checked(samples: Any, sample_rate: float, longest: float) -> Array:
 
 
 def align(
-    samples: Any, text: str, sample_rate: float = RATE, *, model: "StrPath | Model | None" = None, lexicon: UserLexicon | None = None
+    samples: Any,
+    text: str,
+    sample_rate: float = RATE,
+    *,
+    model: "StrPath | Model | None" = None,
+    lexicon: UserLexicon | None = None,
 ) -> list[Word]:
     """When each word of `text` is said. Raises ValueError if the audio cannot hold it."""
     loaded, said = Model.load(model), tokens(text)

@@ -73,10 +73,10 @@ class Recognizer:
         self._resampler = Resampler(sample_rate) if sample_rate != RATE else None
         front = FrontEnd(self._features, RING_FRAMES, KEPT_FRAMES)
         self._stream = Stream(front, self._features.environment(front.frames))
-        from rtasr.search.decoder import X; self._stream.environment.least_snr = X.get('snr', 2)
         self._decoder = Decoder(self.model, compensation, preset)
         self._commands = self._listener_for(target)
         self._wake = None if wake is None else self._listener_for([wake] if isinstance(wake, str) else wake, True)
+        self._active: Listener
         self._wake_frames = round(wake_timeout / self._features.frame_seconds)
         self.reset()
 
@@ -109,7 +109,7 @@ class Recognizer:
             self._stream.hand_over(self._commands.watcher)
 
     def pause(self) -> None:
-        """Hears silence until `resume`, as while the device itself speaks. Times keep running. Any thread may call it."""
+        """Hears silence until `resume`, as while the device speaks. Times keep running. Any thread may call it."""
         self.paused = True
 
     def resume(self) -> None:
@@ -123,7 +123,9 @@ class Recognizer:
             while True:
                 yield from session.poll()
 
-    def listen_for(self, timeout: float | None = None, device: Device = None, channel: int | None = None) -> Event | None:
+    def listen_for(
+        self, timeout: float | None = None, device: Device = None, channel: int | None = None
+    ) -> Event | None:
         """The next command from a microphone, or None after `timeout` seconds."""
         from rtasr.live import Session
 
@@ -170,7 +172,7 @@ class Recognizer:
     def _on_signal(self, signal: int, events: list[Event]) -> None:
         if signal == Signal.PARTIAL:
             if event := self._active.partial():
-                event.wake = self._woken and self._woken.text
+                event.wake = self._woken.text if self._woken else None
                 events.append(event)
         elif signal == Signal.DEADLINE:
             assert self._woken
@@ -200,7 +202,7 @@ class Recognizer:
         elif self._woken and not accepted and verdict.end - verdict.first < LEAST_REPLY:
             stream.watch(listener.watcher, end, now)
         else:
-            event.wake = self._woken and self._woken.text
+            event.wake = self._woken.text if self._woken else None
             events.append(event)
             self._sleep(end, now, listener.spots)
 

@@ -94,7 +94,9 @@ def _flatten(content: Any, prefix: str, arrays: dict[str, Array]) -> Any:
 def _restore(kind: Any, value: Any, prefix: str, arrays: dict[str, Array], sizes: dict[str, int]) -> Any:
     if get_origin(kind) is list:
         require(isinstance(value, list), f"{prefix[:-1]} is not a list")
-        return [_restore(get_args(kind)[0], item, f"{prefix}{place}.", arrays, sizes) for place, item in enumerate(value)]
+        return [
+            _restore(get_args(kind)[0], item, f"{prefix}{place}.", arrays, sizes) for place, item in enumerate(value)
+        ]
     choices = get_args(kind) or (kind,)
     if not isinstance(value, dict):
         valid = type(value) in choices or (type(value) is int and float in choices)
@@ -107,7 +109,9 @@ def _restore(kind: Any, value: Any, prefix: str, arrays: dict[str, Array], sizes
         name = prefix + item.name
         if "dtype" in item.metadata:
             values[item.name] = _checked(name, arrays[name], sizes, **item.metadata)
-        elif item.metadata.get("stored", True) and (item.name in value or item.default is item.default_factory is MISSING):
+        elif item.metadata.get("stored", True) and (
+            item.name in value or item.default is item.default_factory is MISSING
+        ):
             values[item.name] = _restore(item.type, value[item.name], name + ".", arrays, sizes)
     return named[0](**values)
 

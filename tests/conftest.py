@@ -7,7 +7,9 @@ import rtasr
 from tests.helpers import PHRASES
 
 os.environ["RTASR_CACHE"] = ""  # tests leave nothing in the user's cache
-settings.register_profile("quick", max_examples=int(os.environ.get("RTASR_EXAMPLES", "60")), deadline=None, derandomize=True, database=None)
+settings.register_profile(
+    "quick", max_examples=int(os.environ.get("RTASR_EXAMPLES", "60")), deadline=None, derandomize=True, database=None
+)
 settings.load_profile("quick")
 
 

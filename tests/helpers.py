@@ -29,7 +29,9 @@ def noise(seconds, level=1e-3, seed=0):
 
 def scene(*parts, level=5e-4, seed=0):
     """Texts, samples and pauses in seconds, in a quiet room."""
-    pieces = [said(one) if isinstance(one, str) else np.zeros(round(one * RATE)) if np.isscalar(one) else one for one in parts]
+    pieces = [
+        said(one) if isinstance(one, str) else np.zeros(round(one * RATE)) if np.isscalar(one) else one for one in parts
+    ]
     joined = np.concatenate(pieces).astype(np.float32)
     return joined + noise(len(joined) / RATE, level, seed)
 
@@ -37,7 +39,9 @@ def scene(*parts, level=5e-4, seed=0):
 def hear(recognizer, samples, chunk=None, kinds=("final",)):
     recognizer.reset()
     step = chunk or len(samples) or 1
-    events = [event for first in range(0, len(samples), step) for event in recognizer.feed(samples[first : first + step])]
+    events = [
+        event for first in range(0, len(samples), step) for event in recognizer.feed(samples[first : first + step])
+    ]
     return [event for event in events + recognizer.flush() if event.kind in kinds]
 
 

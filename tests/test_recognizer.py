@@ -36,7 +36,9 @@ def test_each_phrase_is_heard_once_and_in_time(model, speaker):
 
 
 @settings(max_examples=25)
-@given(st.sampled_from([1, 160, 317, 4000]), st.sampled_from(MODELS), st.sampled_from([PHRASES, Keywords(["computer"])]))
+@given(
+    st.sampled_from([1, 160, 317, 4000]), st.sampled_from(MODELS), st.sampled_from([PHRASES, Keywords(["computer"])])
+)
 def test_chunking_changes_nothing(chunk, model, target):
     recognizer, audio = Recognizer(target, model=model), pcm(scene(0.3, "lights on", 0.6, ABOUT, 0.2, level=3e-3))
     whole = hear(recognizer, audio, kinds=ALL)
@@ -46,17 +48,27 @@ def test_chunking_changes_nothing(chunk, model, target):
 @pytest.mark.parametrize(
     "convert",
     [
-        pcm, lambda x: x.astype(float), lambda x: pcm(x).tobytes(), lambda x: pcm(x).tolist(), lambda x: pcm(x).astype(">i2"),
-        lambda x: np.repeat(x, 2)[::2], lambda x: np.column_stack([x, 0 * x]), lambda x: pcm(x).astype("i4") << 16,
-        lambda x: x * 32768, lambda x: x / 1000, lambda x: x + 0.2,
+        pcm,
+        lambda x: x.astype(float),
+        lambda x: pcm(x).tobytes(),
+        lambda x: pcm(x).tolist(),
+        lambda x: pcm(x).astype(">i2"),
+        lambda x: np.repeat(x, 2)[::2],
+        lambda x: np.column_stack([x, 0 * x]),
+        lambda x: pcm(x).astype("i4") << 16,
+        lambda x: x * 32768,
+        lambda x: x / 1000,
+        lambda x: x + 0.2,
     ],
     ids=range(11),
-)  # fmt: skip
+)
 def test_any_form_gain_or_offset_of_the_samples_gives_the_same(recognizer, convert):
     audio = scene(0.5, "open the door", 0.5)
     (clean,), (other,) = hear(recognizer, audio), hear(recognizer, convert(audio))
     assert other.text == clean.text
-    assert (other.start, other.end, other.confidence) == pytest.approx((clean.start, clean.end, clean.confidence), abs=0.021)
+    assert (other.start, other.end, other.confidence) == pytest.approx(
+        (clean.start, clean.end, clean.confidence), abs=0.021
+    )
 
 
 @pytest.mark.parametrize("rate", [8000, 22050, 44100, 96000])
@@ -74,11 +86,14 @@ def test_bad_samples_are_refused_and_spoil_nothing(bad, rate):
     recognizer.feed(audio[:12000])
     with pytest.raises(ValueError, match="NaN"):
         recognizer.feed(np.array([0, bad], "f4"))
-    assert [event for event in recognizer.feed(audio[12000:]) + recognizer.flush() if event.kind == "final"] == hear(recognizer, audio)
+    assert [event for event in recognizer.feed(audio[12000:]) + recognizer.flush() if event.kind == "final"] == hear(
+        recognizer, audio
+    )
 
 
 @pytest.mark.parametrize(
-    "options", [{"threshold": 2}, {"sample_rate": 0}, {"compensation": "magic"}, {"pause": -1}, {"preset": "tiny"}, {"wake": []}]
+    "options",
+    [{"threshold": 2}, {"sample_rate": 0}, {"compensation": "magic"}, {"pause": -1}, {"preset": "tiny"}, {"wake": []}],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=r"threshold|sample rate|compensation|pause|preset|empty"):
@@ -86,7 +101,9 @@ def test_bad_options_are_named(options):
 
 
 def test_results_keep_the_users_spelling():
-    assert texts(Recognizer(["Set a timer for 12 min.", "Lights ON!"]), scene("set a timer for twelve minutes", 0.6, "lights on")) == [
+    assert texts(
+        Recognizer(["Set a timer for 12 min.", "Lights ON!"]), scene("set a timer for twelve minutes", 0.6, "lights on")
+    ) == [
         "Set a timer for 12 min.",
         "Lights ON!",
     ]
@@ -124,18 +141,39 @@ def test_threshold_zero_always_gives_the_best_match():
 
 @pytest.mark.parametrize("loop", [False, True])
 def test_three_commands_400_ms_apart_give_three_results(write, loop):
-    target = Grammar.load(write("g.gram", f"#JSGF V1.0; grammar g; public <s> = ({' | '.join(PHRASES)}) [please];")) if loop else PHRASES
-    assert texts(Recognizer(target), scene(0.5, "lights on", 0.4, "open the door", 0.4, "lights off", 0.5)) == ["lights on", "open the door", "lights off"]
+    target = (
+        Grammar.load(write("g.gram", f"#JSGF V1.0; grammar g; public <s> = ({' | '.join(PHRASES)}) [please];"))
+        if loop
+        else PHRASES
+    )
+    assert texts(Recognizer(target), scene(0.5, "lights on", 0.4, "open the door", 0.4, "lights off", 0.5)) == [
+        "lights on",
+        "open the door",
+        "lights off",
+    ]
 
 
 @pytest.mark.parametrize(("gap", "pause"), [(0, None), (0.1, None), (0.25, None), (0.8, 1.0)])
 def test_a_pause_before_an_optional_part_does_not_end_the_command(write, gap, pause):
-    (event,) = hear(Recognizer(Grammar.load(write("o.gram", ORDER)), pause=pause), scene(0.5, "one large coffee", gap, "with milk", 0.2))
-    assert (event.text, event.intent, event.slots) == ("one large coffee with milk", "order", {"size": "large", "extra": "milk"})
+    (event,) = hear(
+        Recognizer(Grammar.load(write("o.gram", ORDER)), pause=pause),
+        scene(0.5, "one large coffee", gap, "with milk", 0.2),
+    )
+    assert (event.text, event.intent, event.slots) == (
+        "one large coffee with milk",
+        "order",
+        {"size": "large", "extra": "milk"},
+    )
 
 
 def test_a_wildcard_takes_any_words(write):
-    grammar = Grammar.load(write("w.yaml", "intents: {Ask: {data: [{sentences: ['I asked {whom} about the weather today']}]}}\nlists: {whom: {wildcard: true}}"))
+    grammar = Grammar.load(
+        write(
+            "w.yaml",
+            "intents: {Ask: {data: [{sentences: ['I asked {whom} about the weather today']}]}}\n"
+            "lists: {whom: {wildcard: true}}",
+        )
+    )
     (event,) = hear(Recognizer(grammar), scene(0.5, ABOUT, 0.5))
     assert (event.text, event.slots) == ("I asked * about the weather today", {"whom": "*"})
     assert event.words[2].end - event.words[2].start > 0.4
@@ -144,7 +182,11 @@ def test_a_wildcard_takes_any_words(write):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_keyword_fires_once_for_each_time_it_is_said(model):
     recognizer = Recognizer(Keywords(["computer", "umbrella"]), model=model)
-    assert texts(recognizer, scene(0.5, ABOUT, TALK, TALK, TALK, "hey computer", 0.2, "umbrella")) == ["computer", "computer", "umbrella"]
+    assert texts(recognizer, scene(0.5, ABOUT, TALK, TALK, TALK, "hey computer", 0.2, "umbrella")) == [
+        "computer",
+        "computer",
+        "umbrella",
+    ]
     recognizer.feed(scene(0.5, "hey computer"))
     assert hear(recognizer, noise(2), kinds=ALL) == []  # which resets first
 
@@ -152,10 +194,30 @@ def test_a_keyword_fires_once_for_each_time_it_is_said(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_command_counts_only_after_the_wake_word(model):
     recognizer = Recognizer(PHRASES, wake=["hey computer"], wake_timeout=2, model=model)
-    audio = scene(0.5, "lights on", 1, "hey computer lights off", 1, "hey computer", 1.2, "open the door", 1, "lights on", 1, "hey computer", 3, "lights on", 1)
+    audio = scene(
+        0.5,
+        "lights on",
+        1,
+        "hey computer lights off",
+        1,
+        "hey computer",
+        1.2,
+        "open the door",
+        1,
+        "lights on",
+        1,
+        "hey computer",
+        3,
+        "lights on",
+        1,
+    )
     events = hear(recognizer, audio, kinds=ALL)
     outcomes = [(event.kind, event.text or event.reason, event.wake) for event in events if event.kind != "partial"]
-    assert outcomes == [("final", "lights off", "hey computer"), ("final", "open the door", "hey computer"), ("rejected", "timeout", "hey computer")]
+    assert outcomes == [
+        ("final", "lights off", "hey computer"),
+        ("final", "open the door", "hey computer"),
+        ("rejected", "timeout", "hey computer"),
+    ]
     assert sum(event.kind == "partial" and not event.text for event in events) == 3
 
 
@@ -177,7 +239,12 @@ def test_pausing_hears_nothing_and_keeps_the_time(recognizer):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_dictation(model):
-    text = ["the train was late", "i asked about the weather in the city", "this morning the computer went to the shop again", "late again today"]
+    text = [
+        "the train was late",
+        "i asked about the weather in the city",
+        "this morning the computer went to the shop again",
+        "late again today",
+    ]
     events = hear(Recognizer(LanguageModel.estimate(text), model=model), scene(0.5, TALK, 1, ABOUT, 0.5))
     assert [event.text for event in events] == [TALK, ABOUT.lower()]
 
@@ -238,4 +305,15 @@ def test_a_quiet_room_is_not_searched_and_the_small_preset_searches_less():
 def test_a_phrase_list_loads_numpy_and_little_else():
     code = "import sys, rtasr; rtasr.Recognizer(['go']).feed(b''); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"scipy", "soundfile", "sounddevice", "soxr", "lark", "yaml", "joblib", "torch", "rtasr.train", "asyncio"}
+    assert not loaded & {
+        "scipy",
+        "soundfile",
+        "sounddevice",
+        "soxr",
+        "lark",
+        "yaml",
+        "joblib",
+        "torch",
+        "rtasr.train",
+        "asyncio",
+    }

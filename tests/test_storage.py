@@ -38,7 +38,10 @@ def copied(model, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["acoustic.npz", "lexicon.npz", "g2p.npz"])
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:9000] + b"\xff" * 9 + data[9009:]])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:9000] + b"\xff" * 9 + data[9009:]],
+)
 def test_a_damaged_file_is_refused_by_name(copied, name, damage):
     (copied / name).write_bytes(damage((copied / name).read_bytes()))
     with pytest.raises(ValueError, match=f"{name} is damaged"):
@@ -67,13 +70,21 @@ def test_a_well_formed_file_with_wrong_contents_never_crashes(model, tmp_path_fa
         name = data.draw(st.sampled_from([None, None, *sorted(set(arrays) - {"header"})]))
         if name is None:
             node, key = data.draw(st.sampled_from(list(scalars(header["content"]))))
-            node[key] = data.draw(st.sampled_from([0, -1, 1, 17, 10**9, 10**30, 1e30, -1e30, "", "plp", "lstm", None, True, [], {}]))
+            node[key] = data.draw(
+                st.sampled_from([0, -1, 1, 17, 10**9, 10**30, 1e30, -1e30, "", "plp", "lstm", None, True, [], {}])
+            )
         elif data.draw(st.booleans()):
             values, axis = arrays[name], data.draw(st.integers(0, arrays[name].ndim - 1))
-            arrays[name] = values.take(np.arange(data.draw(st.sampled_from([0, 1, 17, values.shape[axis] + 1]))), axis, mode="wrap")
+            arrays[name] = values.take(
+                np.arange(data.draw(st.sampled_from([0, 1, 17, values.shape[axis] + 1]))), axis, mode="wrap"
+            )
         else:
-            limits = (np.finfo if arrays[name].dtype.kind == "f" else np.iinfo)(arrays[name].dtype if arrays[name].dtype != bool else "u1")
-            arrays[name].flat[:: data.draw(st.sampled_from([1, 7, 10**9]))] = data.draw(st.sampled_from([0, 1, limits.min, limits.max]))
+            limits = (np.finfo if arrays[name].dtype.kind == "f" else np.iinfo)(
+                arrays[name].dtype if arrays[name].dtype != bool else "u1"
+            )
+            arrays[name].flat[:: data.draw(st.sampled_from([1, 7, 10**9]))] = data.draw(
+                st.sampled_from([0, 1, limits.min, limits.max])
+            )
 
     folder = tmp_path_factory.getbasetemp() / "fuzzed"
     shutil.rmtree(folder, ignore_errors=True)
@@ -81,7 +92,11 @@ def test_a_well_formed_file_with_wrong_contents_never_crashes(model, tmp_path_fa
     rewrite(path := folder / f"{kind.split('/')[-1]}.npz", change)
     with suppress(ValueError), np.errstate(all="ignore"):
         method = data.draw(st.sampled_from([None, None, "ud"]))
-        recognizer = Recognizer(Templates.load(path)) if kind == "templates" else Recognizer([*PHRASES, "zorblax"], model=folder, compensation=method)
+        recognizer = (
+            Recognizer(Templates.load(path))
+            if kind == "templates"
+            else Recognizer([*PHRASES, "zorblax"], model=folder, compensation=method)
+        )
         assert len(texts(recognizer, scene(0.3, "lights on", 0.3))) < 9
 
 

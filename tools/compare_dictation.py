@@ -62,7 +62,10 @@ def main() -> None:
     def rows() -> Iterator[list[Any]]:
         first: list[int] = []
         for name in args.models:
-            transcribe, began = pocketsphinx(args.lm) if name == "pocketsphinx" else ours(name, args.lm), time.process_time()
+            transcribe, began = (
+                pocketsphinx(args.lm) if name == "pocketsphinx" else ours(name, args.lm),
+                time.process_time(),
+            )
             errors = [Errors.of(clip.text.split(), transcribe(clip.samples)).errors for clip in clips]
             first, cpu = first or errors, 1000 * (time.process_time() - began) / seconds
             yield [Path(name).name, 100 * sum(errors) / words, errors_removed(first, errors), cpu]

@@ -4,7 +4,7 @@ The clips of the chosen kinds of noise are dealt into two halves: one to fit and
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -73,12 +73,14 @@ def main() -> None:
         conditions, clips = Conditions(noises[::2], synthetic=False), read_clips(args.test, args.every)
         tests = {snr: in_noise(clips, [one.audio() for one in noises[1::2]], snr, 0.5) for snr in SNRS}
         stereo = cache(lambda: with_stereo(clean, speech_of(work, clean, True), conditions))
-        methods = {
+        methods: dict[str, tuple[str, Callable[..., Model]]] = {
             "none": ("none", lambda _: clean),
             "SPLICE": ("splice", lambda _: stereo()),
             "UD": ("ud", lambda _: stereo()),
             "front-end JUD": ("fe-jud", lambda _: stereo()),
-            **{f"JUD, {count} classes": ("jud", lambda _, count=count: with_jud(clean, count)) for count in (1, 16, 64)},
+            **{
+                f"JUD, {count} classes": ("jud", lambda _, count=count: with_jud(clean, count)) for count in (1, 16, 64)
+            },
             "stereo JUD, 48 classes": ("stereo-jud", lambda _: stereo()),
             "matched training": ("none", partial(matched, work, clean, conditions)),
         }

@@ -1,4 +1,4 @@
-"""Accuracy and CPU of the templates' prunings, distances and codebooks. Each speaker's first three takes are enrolled."""
+"""Accuracy and CPU of the templates' prunings, distances and codebooks. A word's first three takes are enrolled."""
 
 from argparse import ArgumentParser
 from collections import Counter, defaultdict
@@ -57,11 +57,15 @@ def main() -> None:
         for templates, clips in speakers:
             templates.options = Templates(**options).options
             recognizer = Recognizer(templates, threshold=0)
-            scores.append([*forced_accuracy(recognizer, clips), forced_accuracy(recognizer, in_noise(clips, noises, 10))[0]])
+            scores.append(
+                [*forced_accuracy(recognizer, clips), forced_accuracy(recognizer, in_noise(clips, noises, 10))[0]]
+            )
         clean, cpu, noisy = np.mean(scores, axis=0).tolist()
         return [clean, noisy, cpu]
 
-    print_table(["Options", "Clean, %", "10 dB, %", "CPU, ms/s"], ([name, *measure(one)] for name, one in VARIANTS.items()))
+    print_table(
+        ["Options", "Clean, %", "10 dB, %", "CPU, ms/s"], ([name, *measure(one)] for name, one in VARIANTS.items())
+    )
 
 
 if __name__ == "__main__":

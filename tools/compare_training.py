@@ -52,7 +52,8 @@ class Lattices:
 
     def errors(self, models: Sequence[Model], method: str | None = None) -> list[int]:
         each = zip(*(self.opinions(model, HYPOTHESES if method else 1) for model in models), strict=True)
-        heard = [METHODS[method or "posteriors"](opinions) if (opinions := sum(found, [])) else [] for found in each]  # noqa: RUF017
+        together = ([opinion for opinions in found for opinion in opinions] for found in each)
+        heard = [METHODS[method or "posteriors"](opinions) if opinions else [] for opinions in together]
         spelled = [[self.target.words[word] for word in words] for words in heard]
         return [Errors.of(take[0], words).errors for take, words in zip(self.takes, spelled, strict=True)]
 

@@ -39,7 +39,9 @@ def main() -> None:
     for speaker in ("john", "ljspeech"):
         stem = f"en/en_US/{speaker}/medium/en_US-{speaker}-medium.onnx"
         voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", name) for name in (stem, stem + ".json")))
-        takes = [(text, 1.15) for text in COMMANDS] + [(word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)]
+        takes = [(text, 1.15) for text in COMMANDS] + [
+            (word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)
+        ]
         for number, (text, pace) in enumerate(takes if speaker == "john" else takes[: len(COMMANDS)]):
             audio, name = speak(voice, text, pace), f"{speaker}-{number:02}.ogg"
             soundfile.write(folder / name, audio, RATE)

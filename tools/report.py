@@ -30,7 +30,9 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
     """As Markdown, a row as soon as it is known."""
 
     def show(cells: Sequence[object]) -> None:
-        print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+        print(
+            "|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True
+        )
 
     show(header)
     show(["---"] * len(header))

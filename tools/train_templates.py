@@ -64,12 +64,15 @@ def trials(job: tuple[int, dict[str, list[Utterance]]], talk: Sequence[Utterance
     augmenter = Augmenter(conditions, sentences, np.random.default_rng(seed))
     for takes, names in vocabularies({word: [one.audio() for one in said] for word, said in words.items()}, random):
         templates, examples = Templates(), random.choice([2, 3, 3, 3])
-        for name, samples in ((name, samples) for name in names for samples in takes[name][:examples]):
-            with suppress(ValueError):
-                templates.add(name, samples)
+        for name in names:
+            for samples in takes[name][:examples]:
+                with suppress(ValueError):
+                    templates.add(name, samples)
         if not templates:
             continue
-        others = random.sample(sorted(set(takes) - set(names)), min(MOST_TESTED, len(takes) - len(names), 2 * len(names)))
+        others = random.sample(
+            sorted(set(takes) - set(names)), min(MOST_TESTED, len(takes) - len(names), 2 * len(names))
+        )
         said = [(name, samples) for name in names[:MOST_TESTED] for samples in takes[name][3:]]
         said += [(name, takes[name][-1]) for name in others] + [("", augmenter.noise(3 * RATE) / 30)]
         witness = Witness(templates, threshold=1)
@@ -78,7 +81,11 @@ def trials(job: tuple[int, dict[str, list[Utterance]]], talk: Sequence[Utterance
             verdicts = witness.verdicts(heard)
             matches = [one for one in verdicts if one.event.text == name]
             outcomes += [Outcome(one.evidence, False) for one in verdicts if one.event.text != name]
-            outcomes += [Outcome(min((one.evidence for one in matches), key=lambda one: one["distance"]), True)] if matches else []
+            outcomes += (
+                [Outcome(min((one.evidence for one in matches), key=lambda one: one["distance"]), True)]
+                if matches
+                else []
+            )
     return outcomes
 
 
@@ -86,13 +93,23 @@ def main() -> None:
     parser = english.training_parser(__doc__)
     parser.add_argument("--out", type=Path, default=CONFIDENCE_FILE)
     args = parser.parse_args()
-    speakers, talk = repeated_words(read_corpus(args.corpora / "speech_commands")), read_corpus(args.corpora / "librispeech")
+    speakers, talk = (
+        repeated_words(read_corpus(args.corpora / "speech_commands")),
+        read_corpus(args.corpora / "librispeech"),
+    )
     with english.training(args):
-        outcomes = [one for found in map_shards("trials", trials, list(enumerate(speakers)), talk, args.corpora) for one in found]
+        outcomes = [
+            one
+            for found in map_shards("trials", trials, list(enumerate(speakers)), talk, args.corpora)
+            for one in found
+        ]
     evidence, right = [one.evidence for one in outcomes], np.array([one.right for one in outcomes])
     judge = fit_logistic(evidence, right.tolist(), Logistic.of(0))
     accepted = np.array([judge(one) >= 0.5 for one in evidence])
-    print(f"accepts {accepted[right].mean():.1%} of {right.sum()} right and {accepted[~right].mean():.1%} of {(~right).sum()} wrong")
+    print(
+        f"accepts {accepted[right].mean():.1%} of {right.sum()} right results "
+        f"and {accepted[~right].mean():.1%} of {(~right).sum()} wrong ones"
+    )
     storage.save(args.out, judge)
 
 

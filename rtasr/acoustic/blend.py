@@ -29,7 +29,9 @@ def blend(models: Sequence[Model], weights: Sequence[float] | None = None) -> Mo
     """They must share a tree and a front end. The lexicon, settings and confidence are the first one's."""
     first, features = models[0], max((model.features for model in models), key=lambda one: one.cepstra)
     for model in models:
-        same_tree = all(np.array_equal(getattr(model.tree, part), getattr(first.tree, part)) for part in ("roots", "nodes"))
+        same_tree = all(
+            np.array_equal(getattr(model.tree, part), getattr(first.tree, part)) for part in ("roots", "nodes")
+        )
         same_front = vars(replace(model.features, cepstra=features.cepstra)) == vars(features)
         require(same_tree and same_front, "only models with the same tree and front end can be combined in the search")
     acoustics: Any = _Blend(models, weights or [1] * len(models))

@@ -50,7 +50,9 @@ class Confidence:
     """The defaults are where calibration starts from, and so what a corpus too small to calibrate on gets."""
 
     phones: PhoneNetwork | None = None
-    command: Logistic = field(default_factory=lambda: Logistic.of(2, score=1, ratio=0.7, before=-1, after=-1, between=-1))
+    command: Logistic = field(
+        default_factory=lambda: Logistic.of(2, score=1, ratio=0.7, before=-1, after=-1, between=-1)
+    )
     keyword: Logistic = field(default_factory=lambda: Logistic.of(0, score=2, ratio=0.7))
     word: Logistic = field(default_factory=lambda: Logistic.of(0, score=1, posterior=2))
 

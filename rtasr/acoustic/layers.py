@@ -23,9 +23,18 @@ class Layer:
     biases: Array = array("f4", None)
 
     @classmethod
-    def pack(cls, kind: str, weights: Array, biases: Array, offsets: tuple[int, ...] = (0,), residual: bool = False) -> "Layer":
+    def pack(
+        cls, kind: str, weights: Array, biases: Array, offsets: tuple[int, ...] = (0,), residual: bool = False
+    ) -> "Layer":
         scales = np.maximum(np.abs(weights).max(axis=0), 1e-12) / 127
-        return cls(kind, list(offsets), residual, np.rint(weights / scales).astype("i1"), scales.astype("f4"), biases.astype("f4"))
+        return cls(
+            kind,
+            list(offsets),
+            residual,
+            np.rint(weights / scales).astype("i1"),
+            scales.astype("f4"),
+            biases.astype("f4"),
+        )
 
     @cached_property
     def padded_weights(self) -> Array:

@@ -10,6 +10,7 @@ from rtasr.acoustic.gmm import Gmm
 from rtasr.acoustic.layers import SpeechNetwork
 from rtasr.acoustic.others import Discrete, Hybrid
 from rtasr.acoustic.tree import STATES, ContextTree
+from rtasr.ext.gmm import GmmScorer
 from rtasr.ext.scorer import Scorer
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array, StrPath, array, require
@@ -47,7 +48,7 @@ class Model:
     features: FeatureConfig
     tree: ContextTree
     stay: Array = array("f4", "pdfs")  # each pdf's self-loop probability
-    acoustics: Gmm | Hybrid | Discrete = field()
+    acoustics: Gmm | Hybrid | Discrete = field()  # type: ignore[misc]  # mypy takes `array` for a default
     search: SearchSettings = field(default_factory=SearchSettings)
     speech: SpeechNetwork | None = None
     confidence: Confidence = field(default_factory=Confidence)
@@ -68,7 +69,9 @@ class Model:
         if name is None or name in shipped():
             return _load_shipped(str(name or DEFAULT))
         if not (Path(name) / ACOUSTIC_FILE).is_file():
-            raise FileNotFoundError(f"no model at {name}: expected {' or '.join(shipped())}, or a folder with {ACOUSTIC_FILE}")
+            raise FileNotFoundError(
+                f"no model at {name}: expected {' or '.join(shipped())}, or a folder with {ACOUSTIC_FILE}"
+            )
         return _load(Path(name).resolve())
 
     def save(self, folder: StrPath) -> None:
@@ -77,7 +80,11 @@ class Model:
     def scorer(self, compensation: str | None = None) -> Scorer:
         scorer = self.acoustics.scorer(self.stay, compensation)
         scorer.silence_bonus, scorer.detector_weight = self.search.silence_bonus, self.search.detector_weight
-        scorer.detector = self.speech and self.speech.detector()
+        scorer.detector = self.speech.detector() if self.speech else None
+        return scorer
+
+    def gmm_scorer(self, compensation: str | None = None) -> GmmScorer:
+        assert isinstance(scorer := self.scorer(compensation), GmmScorer)
         return scorer
 
     @property

@@ -10,7 +10,10 @@ from rtasr.storage import Array, array, require
 
 
 def _uncompensated(compensation: str | None) -> None:
-    require(compensation in (None, "none"), f"{compensation} compensation is for Gaussians; this model learned its noise in training")
+    require(
+        compensation in (None, "none"),
+        f"{compensation} compensation is for Gaussians; this model learned its noise in training",
+    )
 
 
 @dataclass(eq=False, repr=False)

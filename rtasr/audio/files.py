@@ -37,9 +37,7 @@ def open_audio(path: StrPath, start: float = 0, end: float | None = None) -> Ite
             yield _piped(raw, RATE, 1)
             return
         with soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info)
-            if sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_LENGTH:
-                raise ValueError(f"the file is truncated: it has {sizes[2]} of {sizes[1]} bytes of audio")
+            _require_whole(file.extra_info)
             if file.frames or not file.format.startswith("WAV"):
                 yield _resampled(_blocks(file, start, end), file.samplerate)
                 return
@@ -59,6 +57,15 @@ def read_audio(path: StrPath, start: float = 0, end: float | None = None) -> Arr
         return np.concatenate([np.zeros(0, np.float32), *blocks])
 
 
+def _require_whole(log: str) -> None:
+    """libsndfile reads what there is of a truncated file, and only its log tells."""
+    sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log)
+    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_LENGTH:
+        raise ValueError(f"the file is truncated: it has {sizes[2]} of {sizes[1]} bytes of audio")
+    cut = "Junk after the last page" in log and "end-of-stream" in log.lower()
+    require(not cut, "the file is truncated: it ends in the middle of a page")
+
+
 def _blocks(file: soundfile.SoundFile, start: float = 0, end: float | None = None) -> Iterator[Array]:
     first = round(start * file.samplerate)
     left = np.inf if end is None else round(end * file.samplerate) - first
@@ -67,6 +74,8 @@ def _blocks(file: soundfile.SoundFile, start: float = 0, end: float | None = Non
     while left > 0 and len(block := file.read(int(min(BLOCK_FRAMES, left)), "float32")):
         left -= len(block)
         yield block
+    if left > 0 and "bitrate mode   : variable" in file.extra_info:  # only such an MP3 states its length
+        require(file.tell() >= 0.98 * file.frames, "the file is truncated: it is shorter than its header says")
 
 
 def _resampled(blocks: Iterable[Array], rate: float) -> Iterator[Array]:
@@ -81,7 +90,9 @@ def _resampled(blocks: Iterable[Array], rate: float) -> Iterator[Array]:
 
 def _piped(pipe: io.BufferedReader, rate: float, channels: int) -> Iterator[Array]:
     head = pipe.read(4)
-    if head in ENCODED:
+    if head[:1] == b"\xff":  # an MP3 frame, or a raw sample
+        head += pipe.read(36)
+    if head in ENCODED or head[13:].lstrip(b"\0").startswith((b"Xing", b"Info")):
         with soundfile.SoundFile(io.BytesIO(head + pipe.read())) as file:
             yield from _resampled(_blocks(file), file.samplerate)
         return
@@ -111,7 +122,15 @@ def _raw(waiting: bytes, pipe: io.BufferedReader, channels: int, subtype: str, l
         left, waiting = left - len(data), waiting + data
         if whole := len(waiting) - len(waiting) % frame:
             block = io.BytesIO(waiting[:whole])
-            yield soundfile.read(block, dtype="float32", samplerate=RATE, channels=channels, format="RAW", subtype=subtype, endian="LITTLE")[0]
+            yield soundfile.read(
+                block,
+                dtype="float32",
+                samplerate=RATE,
+                channels=channels,
+                format="RAW",
+                subtype=subtype,
+                endian="LITTLE",
+            )[0]
             waiting = waiting[whole:]
         if not data:
             return

@@ -83,7 +83,9 @@ def _kaldi(folder: Path) -> Iterator[Utterance]:
             source, times = recordings[recording], (float(start), float(end) if float(end) >= 0 else None)
         except (KeyError, ValueError):
             raise ValueError(f"{folder}: {name} is in text, but wav.scp or segments has no valid line for it") from None
-        require(not source.endswith("|"), f"{folder / 'wav.scp'}: {recording} is a command, and rtasr runs none; list files")
+        require(
+            not source.endswith("|"), f"{folder / 'wav.scp'}: {recording} is a command, and rtasr runs none; list files"
+        )
         # Kaldi's paths are relative to where it is run; ours may be relative to the directory.
         file = Path(source) if Path(source).exists() else folder / source
         yield Utterance(name, file, speakers.get(name, name), text, *times)

@@ -38,7 +38,9 @@ def _portaudio() -> Any:
     try:
         import sounddevice
     except OSError as error:
-        raise OSError(f"the microphone needs PortAudio ({error}); install it with: sudo apt install libportaudio2") from None
+        raise OSError(
+            f"the microphone needs PortAudio ({error}); install it with: sudo apt install libportaudio2"
+        ) from None
     return sounddevice
 
 
@@ -46,7 +48,13 @@ def devices() -> list[Device]:
     """Those that can record. Raises OSError if there are none."""
     audio = _portaudio()
     found = [
-        Device(number, info["name"], info["max_input_channels"], info["default_samplerate"], number == audio.default.device[0])
+        Device(
+            number,
+            info["name"],
+            info["max_input_channels"],
+            info["default_samplerate"],
+            number == audio.default.device[0],
+        )
         for number, info in enumerate(audio.query_devices())
         if info["max_input_channels"] > 0
     ]
@@ -67,7 +75,9 @@ def find(wanted: int | str | None) -> Device:
         matches = matches or [device for device in known if wanted.lower() in device.name.lower()]
     if len(matches) != 1:
         names = "; ".join(f"{device.number}: {device.name}" for device in matches or known)
-        raise OSError(f"{'several microphones match' if matches else 'no microphone matches'} {wanted!r}; choose from {names}")
+        raise OSError(
+            f"{'several microphones match' if matches else 'no microphone matches'} {wanted!r}; choose from {names}"
+        )
     return matches[0]
 
 
@@ -100,7 +110,7 @@ class Microphone:
         self._arrived.clear()
         if not self._blocks and not self._arrived.wait(timeout):
             return Chunk(np.zeros(0, np.float32), self._recover())
-        blocks, lost = [], 0.0
+        blocks, lost = list[Array](), 0.0
         while self._blocks and not (blocks and self._blocks[0][1]):  # a gap starts a chunk of its own
             block, missing = self._blocks.popleft()
             blocks.append(block)
@@ -114,7 +124,12 @@ class Microphone:
         self._resampler = Resampler(device.rate) if device.rate != RATE else None
         try:
             self._stream = audio.InputStream(
-                device.rate, round(device.rate * BLOCK_SECONDS), device.number, channels, "float32", callback=self._capture
+                device.rate,
+                round(device.rate * BLOCK_SECONDS),
+                device.number,
+                channels,
+                "float32",
+                callback=self._capture,
             )
             self._captured = self._tried = time.monotonic()
             self._stream.start()

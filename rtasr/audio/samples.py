@@ -26,7 +26,9 @@ def to_mono(samples: Any) -> Array:
     shaped = values.ndim == 1 or (values.ndim == 2 and 0 < values.shape[1] <= 32)
     require(shaped, f"samples must be shaped (samples,) or (samples, channels), not {values.shape}")
     if values.dtype.kind == "f":
-        require(not values.size or np.abs(values).max() <= 1e9, "the samples hold NaN, infinite or absurdly large values")
+        require(
+            not values.size or np.abs(values).max() <= 1e9, "the samples hold NaN, infinite or absurdly large values"
+        )
         floats = values.astype(np.float32, copy=False)
     else:  # plain Python integers arrive as int64, and mean 16-bit samples
         half = np.float32(2 ** (8 * values.itemsize - 1 if values.itemsize < 8 else 15))

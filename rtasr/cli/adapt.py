@@ -10,7 +10,9 @@ from rtasr.train.adapt import adapt
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("corpus", metavar="MANIFEST", help="your recordings: a manifest, or a folder with a folder for each phrase")
+    parser.add_argument(
+        "corpus", metavar="MANIFEST", help="your recordings: a manifest, or a folder with a folder for each phrase"
+    )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the new model")
     parser.add_argument("--model", help="to start from (en)")
     parser.add_argument("--grammar", metavar="FILE", help="for the report (the recordings' own phrases)")

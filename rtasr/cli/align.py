@@ -22,5 +22,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     text = read_text(args.transcript) if args.transcript else args.text
     words = align(read_audio(args.file), text, model=args.model, lexicon=args.lexicon)
-    record = {"file": args.file, "text": " ".join(word.text for word in words), "words": [word._asdict() for word in words]}
+    record = {
+        "file": args.file,
+        "text": " ".join(word.text for word in words),
+        "words": [word._asdict() for word in words],
+    }
     print(json.dumps(record, ensure_ascii=False) if args.json else ctm(args.file, words))

@@ -18,7 +18,9 @@ def run(args: Namespace) -> None:
     target = options.target_of(args)
     advice = Advice({}, target.similar(), []) if args.templates else check(target, args.model, args.lexicon)
     lines = [f"guessed: {word} {phones}" for word, guesses in advice.guessed.items() for phones in guesses]
-    lines += [f"too alike: {one} / {other}" for one, other in advice.alike] + [f"too short: {one}" for one in advice.short]
+    lines += [f"too alike: {one} / {other}" for one, other in advice.alike] + [
+        f"too short: {one}" for one in advice.short
+    ]
     if args.json or lines:
         print(json.dumps(advice._asdict(), ensure_ascii=False) if args.json else "\n".join(lines))
     else:

@@ -26,10 +26,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     require(0 < args.channels <= 32, "--channels must be 1 to 32")
-    target, output, models = options.target_of(args), Output(args), [rtasr.Model.load(one) for one in args.model or [None]]
+    target, output, models = (
+        options.target_of(args),
+        Output(args),
+        [rtasr.Model.load(one) for one in args.model or [None]],
+    )
     whole = args.combine != "scores"
-    require(not (whole and (args.json or args.ctm or args.exec or args.keyword or args.templates)), f"--combine {args.combine} gives only the text of phrases, a grammar or dictation")
-    recognizer = rtasr.Recognizer(target, **options.recognizer_options(args) | {"model": models})
+    require(
+        not (whole and (args.json or args.ctm or args.exec or args.keyword or args.templates)),
+        f"--combine {args.combine} gives only the text of phrases, a grammar or dictation",
+    )
+    settings: dict[str, Any] = options.recognizer_options(args) | {"model": models}
+    recognizer = rtasr.Recognizer(target, **settings)
     note_guesses(recognizer.guessed)
     failed = False
     for name in _with_progress(args.files):

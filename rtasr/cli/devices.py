@@ -9,4 +9,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     for device in devices():
-        print(f"{'*' if device.default else ' '} {device.number}  {device.name}  ({device.channels} channels, {device.rate:g} Hz)")
+        mark = "*" if device.default else " "
+        print(f"{mark} {device.number}  {device.name}  ({device.channels} channels, {device.rate:g} Hz)")

@@ -47,7 +47,10 @@ def run(args: Namespace) -> int:
     require(path.parent.is_dir(), f"{path}: its folder does not exist")
     complete = _from_files(args, path) if args.files else _from_microphone(args, path)
     if path.exists() and args.word in (templates := Templates.load(path)).words:
-        note(f"{args.word!r} has {templates.words[args.word]} takes" + "; three are advised" * (templates.words[args.word] < 3))
+        note(
+            f"{args.word!r} has {templates.words[args.word]} takes"
+            + "; three are advised" * (templates.words[args.word] < 3)
+        )
         for one, other in templates.similar(args.word):
             note(f"warning: {one!r} and {other!r} sound too alike to be told apart well")
     return int(not complete)

@@ -17,7 +17,9 @@ CONFUSIONS_SHOWN = 20
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("manifest", metavar="MANIFEST", help="recordings; a text that is empty or not in the target means no command")
+    parser.add_argument(
+        "manifest", metavar="MANIFEST", help="recordings; a text that is empty or not in the target means no command"
+    )
     options.add_recognizer(parser)
     parser.add_argument("--json", action="store_true", help="print one object")
     parser.add_argument("--plot", metavar="FILE", help="draw misses against false alarms, as PNG, SVG or PDF")
@@ -53,7 +55,13 @@ def _table(summary: dict[str, Any]) -> str:
         "false alarms  {false_alarms} in {hours:.3f} h: {false_alarms_per_hour:.1f} an hour",
     ]
     confusions = ["{count:6}  {said} -> {heard}".format_map(one) for one in summary["confusions"][:CONFUSIONS_SHOWN]]
-    return "\n".join([*(line.format_map(summary) for line in lines), "confusions" if confusions else "confusions    none", *confusions])
+    return "\n".join(
+        [
+            *(line.format_map(summary) for line in lines),
+            "confusions" if confusions else "confusions    none",
+            *confusions,
+        ]
+    )
 
 
 def _new_figure() -> Any:

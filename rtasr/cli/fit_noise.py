@@ -11,7 +11,9 @@ from rtasr.train.adapt import fit_noise
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="MANIFEST", help="clean transcribed speech, ten minutes or more")
-    parser.add_argument("--noise", action="append", required=True, metavar="PATH", help="your noise: a file, folder or manifest")
+    parser.add_argument(
+        "--noise", action="append", required=True, metavar="PATH", help="your noise: a file, folder or manifest"
+    )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the new model")
     parser.add_argument("--model", help="to start from (en)")
     add_workers(parser)

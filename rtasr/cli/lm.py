@@ -15,6 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     require(args.words > 0, "--words must be positive")
     require(args.out not in args.texts, "--out would overwrite the text")
-    model = LanguageModel.estimate((line for path in args.texts for line in read_text(path).splitlines()), args.order, args.words)
+    model = LanguageModel.estimate(
+        (line for path in args.texts for line in read_text(path).splitlines()), args.order, args.words
+    )
     model.save(args.out)
     note(f"{args.out}: {len(model.automaton.arcs[0])} words, {len(model.table.costs)} n-grams")

@@ -12,14 +12,20 @@ def add_target(parser: ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("what to listen for").add_mutually_exclusive_group(required=required)
     group.add_argument("--phrase", action="append", metavar="TEXT", help="a command; repeat for more")
     group.add_argument("--grammar", metavar="FILE", help="JSGF, hassil YAML, or a phrase on each line")
-    group.add_argument("--keyword", action="append", metavar="TEXT", help="found also inside other talk; repeat for more")
+    group.add_argument(
+        "--keyword", action="append", metavar="TEXT", help="found also inside other talk; repeat for more"
+    )
     group.add_argument("--templates", metavar="FILE", help="words taught with `rtasr enroll`")
     group.add_argument("--lm", metavar="FILE", help="an ARPA language model, for dictation")
-    parser.add_argument("--list", action="append", default=[], metavar="NAME=FILE", help="a grammar's list, a value on each line")
+    parser.add_argument(
+        "--list", action="append", default=[], metavar="NAME=FILE", help="a grammar's list, a value on each line"
+    )
 
 
 def add_model(parser: ArgumentParser, several: bool = False) -> None:
-    parser.add_argument("--model", action="append" if several else "store", help="en (the default), en-neural, or a folder")
+    parser.add_argument(
+        "--model", action="append" if several else "store", help="en (the default), en-neural, or a folder"
+    )
     parser.add_argument("--lexicon", metavar="FILE", help="extra pronunciations, as `word PHONE ...` lines")
 
 
@@ -31,7 +37,9 @@ def add_recognizer(parser: ArgumentParser, required: bool = True, several_models
     wake = parser.add_mutually_exclusive_group()
     wake.add_argument("--wake", action="append", metavar="TEXT", help="a keyword that must come first; repeat for more")
     wake.add_argument("--wake-templates", metavar="FILE", help="enrolled words, one of which must come first")
-    parser.add_argument("--wake-timeout", type=float, default=5.0, metavar="SECONDS", help="to wait for the command (5)")
+    parser.add_argument(
+        "--wake-timeout", type=float, default=5.0, metavar="SECONDS", help="to wait for the command (5)"
+    )
     parser.add_argument("--pause", type=float, metavar="SECONDS", help="of quiet that ends a command which could go on")
     parser.add_argument("--preset", choices=["small"], help="less CPU for some accuracy, on the smallest boards")
 

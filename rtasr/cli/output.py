@@ -20,7 +20,11 @@ def add_output(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print each result as an object, with word times")
     form.add_argument("--ctm", action="store_true", help="print each word with its times, as CTM")
-    parser.add_argument("--exec", metavar="PROGRAM", help="run on each command, which it gets in RTASR_* variables and as JSON on its input")
+    parser.add_argument(
+        "--exec",
+        metavar="PROGRAM",
+        help="run on each command, which it gets in RTASR_* variables and as JSON on its input",
+    )
 
 
 def note(text: str) -> None:
@@ -44,7 +48,10 @@ def ctm(source: str, words: Iterable[Word]) -> str:
 class Output:
     def __init__(self, args: Namespace) -> None:
         self.args, self.program, self.running = args, shlex.split(args.exec or ""), list[subprocess.Popen[bytes]]()
-        require(args.exec is None or (self.program and shutil.which(self.program[0])), f"--exec: cannot find a program in {args.exec!r}")
+        require(
+            args.exec is None or (self.program and shutil.which(self.program[0])),
+            f"--exec: cannot find a program in {args.exec!r}",
+        )
 
     def show(self, event: Event, source: str | None = None) -> None:
         if event.kind == "rejected":
@@ -52,7 +59,10 @@ class Output:
             note(f"{source + ': ' if source else ''}{event.start:.2f} s: rejected, {event.reason}{nearest}")
         elif event.kind == "final":
             record = json.dumps(event.to_dict() | ({"file": source} if source else {}), ensure_ascii=False, default=str)
-            print(record if self.args.json else ctm(source or "microphone", event.words) if self.args.ctm else event.text, flush=True)
+            print(
+                record if self.args.json else ctm(source or "microphone", event.words) if self.args.ctm else event.text,
+                flush=True,
+            )
             if self.program:
                 self._start(event, record)
 
@@ -69,8 +79,15 @@ class Output:
 
     def _start(self, event: Event, record: str) -> None:
         """Nothing that was heard becomes part of a command line."""
-        values = {"TEXT": event.text, "INTENT": event.intent or "", "CONFIDENCE": event.confidence, "SLOTS": json.dumps(event.slots, default=str)}
-        values |= {"SLOT_" + re.sub(r"\W", "_", name, flags=re.ASCII).upper(): value for name, value in event.slots.items()}
+        values = {
+            "TEXT": event.text,
+            "INTENT": event.intent or "",
+            "CONFIDENCE": event.confidence,
+            "SLOTS": json.dumps(event.slots, default=str),
+        }
+        values |= {
+            "SLOT_" + re.sub(r"\W", "_", name, flags=re.ASCII).upper(): value for name, value in event.slots.items()
+        }
         environment = os.environ | {f"RTASR_{name}": str(value).replace("\0", "") for name, value in values.items()}
         with TemporaryFile() as data:  # a pipe would block us on a program that does not read it
             data.write(record.encode() + b"\n")

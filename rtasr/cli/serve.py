@@ -12,9 +12,19 @@ PORTS = {"tcp": 10300, "ws": 2700}
 
 def configure(parser: ArgumentParser) -> None:
     options.add_recognizer(parser)
-    parser.add_argument("--uri", default="tcp://127.0.0.1:10300", help="tcp:// for Wyoming, ws:// for Vosk (%(default)s)")
-    parser.add_argument("--zeroconf", nargs="?", const="", metavar="NAME", help="let Home Assistant discover the Wyoming server")
-    parser.add_argument("--allow-origin", action="append", default=[], metavar="ORIGIN", help="a web page that may connect, such as https://example.org")
+    parser.add_argument(
+        "--uri", default="tcp://127.0.0.1:10300", help="tcp:// for Wyoming, ws:// for Vosk (%(default)s)"
+    )
+    parser.add_argument(
+        "--zeroconf", nargs="?", const="", metavar="NAME", help="let Home Assistant discover the Wyoming server"
+    )
+    parser.add_argument(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="ORIGIN",
+        help="a web page that may connect, such as https://example.org",
+    )
     parser.add_argument("--max-clients", type=int, default=Limits.clients, help="(%(default)s)")
     parser.add_argument("--max-message", type=int, default=Limits.message, metavar="BYTES", help="(%(default)s)")
     parser.add_argument("--idle-timeout", type=float, default=Limits.idle, metavar="SECONDS", help="(%(default)s)")

@@ -21,30 +21,48 @@ from rtasr.train.workspace import Material
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("corpora", nargs="+", metavar="MANIFEST", help="a manifest, a Kaldi data directory, or a folder with a folder for each word")
+    parser.add_argument(
+        "corpora",
+        nargs="+",
+        metavar="MANIFEST",
+        help="a manifest, a Kaldi data directory, or a folder with a folder for each word",
+    )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the model; run again to resume")
     words = parser.add_argument_group("words")
-    words.add_argument("--lexicon", metavar="FILE", help="`word PHONE ...` lines (the English one, or none for folders of words)")
+    words.add_argument(
+        "--lexicon", metavar="FILE", help="`word PHONE ...` lines (the English one, or none for folders of words)"
+    )
     words.add_argument("--whole-words", action="store_true", help="a model of each word, with no lexicon")
     words.add_argument("--language", default="", help="whose rules spell out numbers with your lexicon, such as de")
     words.add_argument("--guess", action="store_true", help="guess unknown words, and do not skip their utterances")
     data = parser.add_argument_group("data")
-    data.add_argument("--noise", action="append", default=[], metavar="PATH", help="recordings to mix in: a file, folder or manifest")
+    data.add_argument(
+        "--noise", action="append", default=[], metavar="PATH", help="recordings to mix in: a file, folder or manifest"
+    )
     data.add_argument("--rooms", action="append", default=[], metavar="PATH", help="impulse responses, likewise")
     data.add_argument("--copies", type=int, help="noisy and reverberant copies of each utterance (2; whole words 8)")
-    data.add_argument("--held-out", type=float, default=0.1, metavar="SHARE", help="of the speakers, for calibration (0.1)")
+    data.add_argument(
+        "--held-out", type=float, default=0.1, metavar="SHARE", help="of the speakers, for calibration (0.1)"
+    )
     model = parser.add_argument_group("model")
     model.add_argument("--features", choices=["mfcc", "plp"], default="mfcc", help="JUD needs mfcc")
     model.add_argument("--states", type=int, help="tied states, at most (2000)")
     model.add_argument("--gaussians", type=int, help="in a state, at most (16)")
     model.add_argument("--transform", choices=["hlda", "lda", "none"], help="(hlda)")
     model.add_argument("--no-mllt", dest="mllt", action="store_false", default=None)
-    model.add_argument("--baum-welch", action="store_true", default=None, help="throughout; by default Viterbi training follows the flat start")
+    model.add_argument(
+        "--baum-welch",
+        action="store_true",
+        default=None,
+        help="throughout; by default Viterbi training follows the flat start",
+    )
     model.add_argument("--soft-tying", action="store_true", default=None)
     model.add_argument("--scorer", choices=SCORERS, default="gmm")
     model.add_argument("--epochs", type=int, default=20, help="of a network (20)")
     model.add_argument("--width", type=int, default=384, help="of a network's layers (384)")
-    model.add_argument("--criterion", choices=["ml", *CRITERIA], default="ml", help="to go on with after maximum likelihood")
+    model.add_argument(
+        "--criterion", choices=["ml", *CRITERIA], default="ml", help="to go on with after maximum likelihood"
+    )
     model.add_argument("--selection", default="", metavar="A+B", help=f"of data for it: {', '.join(METHODS)}")
     model.add_argument("--iterations", type=int, default=Plan.iterations, help=f"of it, at most ({Plan.iterations})")
     add_workers(parser)
@@ -55,8 +73,13 @@ def recordings(paths: list[str]) -> list[Utterance]:
 
 
 def run(args: Namespace) -> None:
-    require(0 <= args.held_out <= 0.5 and 0 <= (args.copies or 0) <= 50, "--held-out must be 0 to 0.5, and --copies 0 to 50")
-    require(min(args.epochs, args.iterations) > 0 and 48 <= args.width <= 2048, "--epochs and --iterations must be positive, and --width 48 to 2048")
+    require(
+        0 <= args.held_out <= 0.5 and 0 <= (args.copies or 0) <= 50, "--held-out must be 0 to 0.5, and --copies 0 to 50"
+    )
+    require(
+        min(args.epochs, args.iterations) > 0 and 48 <= args.width <= 2048,
+        "--epochs and --iterations must be positive, and --width 48 to 2048",
+    )
     require(args.criterion != "ml" or not args.selection, "--selection goes with a discriminative --criterion")
     require(not (args.whole_words and args.lexicon), "whole-word models take no --lexicon")
     plan = None if args.criterion == "ml" else Plan(args.criterion, parse_methods(args.selection), args.iterations)
@@ -73,9 +96,19 @@ def run(args: Namespace) -> None:
         english = vocabulary(Model.load(args.lexicon))
         lexicon, g2p_from = english.lexicon, english.folder
     names = ("states", "gaussians", "transform", "mllt", "baum_welch", "soft_tying")
-    recipe = replace(recipe, features=features, **{name: value for name in names if (value := getattr(args, name)) is not None})
+    recipe = replace(
+        recipe, features=features, **{name: value for name in names if (value := getattr(args, name)) is not None}
+    )
     conditions = Conditions(recordings(args.noise), recordings(args.rooms))
-    material = Material(corpora, lexicon, conditions, copies if args.copies is None else args.copies, args.held_out, guessing=args.guess, g2p_from=g2p_from)
+    material = Material(
+        corpora,
+        lexicon,
+        conditions,
+        copies if args.copies is None else args.copies,
+        args.held_out,
+        guessing=args.guess,
+        g2p_from=g2p_from,
+    )
     with workers(args):
         train(args.out, material, recipe, goal)
     note(f"done: use it with --model {args.out}; {args.out / 'work'} is needed only to train further")

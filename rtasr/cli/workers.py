@@ -14,7 +14,9 @@ MOST_JOBS = 8  # by default; each takes up to a gigabyte
 
 
 def add_workers(parser: ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, MOST_JOBS), help="worker processes (one a core, up to 8)")
+    parser.add_argument(
+        "--jobs", type=int, default=min(os.cpu_count() or 1, MOST_JOBS), help="worker processes (one a core, up to 8)"
+    )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster whose workers see the same paths")
 
 

@@ -39,7 +39,7 @@ def refine(rows: Array, codewords: Array) -> Array:
 
 
 def lbg(rows: Array, size: int) -> tuple[Array, Array]:
-    """At most `size` codewords, and each row's. The worst cells split first, which also makes up for any that emptied."""
+    """At most `size` codewords, and each row's. The worst cells split first, which makes up for any that emptied."""
     sample = rows[:: 1 + len(rows) // (MOST_ROWS * max(size, 256))]
     codewords, count = sample.mean(axis=0, keepdims=True), 0
     while count < len(codewords) < size:

@@ -34,7 +34,9 @@ class FeatureConfig:
 
     def __post_init__(self) -> None:
         require(self.kind in ("mfcc", "plp"), f"features must be mfcc or plp, not {self.kind!r}")
-        require(0 < self.cepstra <= self.bands and 8 <= self.bands <= 64, "there must be 8 to 64 bands, and no more cepstra")
+        require(
+            0 < self.cepstra <= self.bands and 8 <= self.bands <= 64, "there must be 8 to 64 bands, and no more cepstra"
+        )
         require(0 <= self.low < 300 and 3400 < self.high <= RATE / 2, "the mel filters' range is not for speech")
         require(80 <= self.step <= self.length <= FFT_SIZE and 0 < self.range_db <= 300, "the frames' sizes are wrong")
 

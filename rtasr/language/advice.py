@@ -25,13 +25,23 @@ class Advice(NamedTuple):
     short: list[str]
 
 
-def check(target: Iterable[str] | Grammar | Keywords, model: "StrPath | Model | None" = None, lexicon: UserLexicon | None = None) -> Advice:
+def check(
+    target: Iterable[str] | Grammar | Keywords,
+    model: "StrPath | Model | None" = None,
+    lexicon: UserLexicon | None = None,
+) -> Advice:
     """Raises ValueError, as a Recognizer would, for a word that cannot be pronounced."""
     target = target if isinstance(target, Grammar | Keywords) else Grammar(target)
     grammar, loaded = target.grammar if isinstance(target, Keywords) else target, Model.load(model)
     guessed, pronouncer = compile_target(target, loaded, lexicon).guessed, vocabulary(loaded).pronouncer(lexicon)
-    sounds = {word: tuple(phone for choices in pronouncer.readings(word)[0] for phone in choices[0]) for word in grammar.automaton.words}
-    spoken = {words: sum(map(sounds.__getitem__, words), ()) for words in islice(_sentences(grammar.automaton), MOST_SENTENCES)}
+    sounds = {
+        word: tuple(phone for choices in pronouncer.readings(word)[0] for phone in choices[0])
+        for word in grammar.automaton.words
+    }
+    spoken = {
+        words: sum(map(sounds.__getitem__, words), ())
+        for words in islice(_sentences(grammar.automaton), MOST_SENTENCES)
+    }
     least = LEAST_KEYWORD_PHONES if isinstance(target, Keywords) else LEAST_PHONES
 
     def differ(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
@@ -39,7 +49,11 @@ def check(target: Iterable[str] | Grammar | Keywords, model: "StrPath | Model | 
         return meaning != grammar.meaning(list(other)) or not (meaning and meaning[1])
 
     pairs = ((" ".join(one), " ".join(other)) for one, other in _near_pairs(spoken) if differ(one, other))
-    return Advice(guessed, list(islice(pairs, MOST_PAIRS)), [" ".join(words) for words, phones in spoken.items() if len(phones) < least])
+    return Advice(
+        guessed,
+        list(islice(pairs, MOST_PAIRS)),
+        [" ".join(words) for words, phones in spoken.items() if len(phones) < least],
+    )
 
 
 def _sentences(automaton: WordAutomaton) -> Iterator[tuple[str, ...]]:
@@ -47,13 +61,15 @@ def _sentences(automaton: WordAutomaton) -> Iterator[tuple[str, ...]]:
     paths: list[tuple[int, tuple[str, ...]]] = [(0, ())]
     for _ in range(40):
         paths = paths[:: 1 + len(paths) // MOST_SENTENCES]
-        steps = ((to, (*words, automaton.words[word])) for state, words in paths for word, to, _ in automaton.arcs[state])
+        steps = (
+            (to, (*words, automaton.words[word])) for state, words in paths for word, to, _ in automaton.arcs[state]
+        )
         paths = list(islice(steps, 20 * MOST_SENTENCES))
         yield from (words for state, words in paths if state in automaton.finals)
 
 
 def _near_pairs(spoken: dict[tuple[str, ...], Pronunciation]) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
-    """Two strings are one edit apart if they agree once one place is masked in both, or masked in one and a gap in the other."""
+    """Strings one edit apart agree once a place is masked in both, or masked in one and a gap in the other."""
     groups, seen = defaultdict(list), set()
     for words, phones in spoken.items():
         for place in range(len(phones) + 1):

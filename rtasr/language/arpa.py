@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,9 @@ class LanguageModel:
     def estimate(cls, lines: Iterable[str], order: int = 3, most_words: int | None = None) -> "LanguageModel":
         """Modified Kneser-Ney from text: a sentence ends with a line or a full stop. Rarer words become <unk>."""
         require(1 <= order <= 6, "the order must be 1 to 6")
-        sentences = [re.findall(r"\w+(?:['.:]\w+)*", part) for line in lines for part in re.split(r"[.!?]+\s", key(line))]
+        sentences = [
+            re.findall(r"\w+(?:['.:]\w+)*", part) for line in lines for part in re.split(r"[.!?]+\s", key(line))
+        ]
         counts = Counter(word for sentence in sentences for word in sentence)
         require(counts, "the text has no words")
         words = MARKS + sorted(word for word, _ in counts.most_common(most_words))
@@ -87,14 +90,21 @@ class _Reader:
 
     def read(self, file: Iterable[str]) -> tuple[list[str], NgramTable]:
         lines = enumerate(file, 1)
-        require(any(line.strip() == "\\data\\" for _, line in lines), f"{self.path}: not an ARPA file: it has no \\data\\")
+        require(
+            any(line.strip() == "\\data\\" for _, line in lines), f"{self.path}: not an ARPA file: it has no \\data\\"
+        )
         title = next((line.strip() for _, line in lines if line.lstrip().startswith("\\")), "")
         levels: list[tuple[Array, Array]] = []
         while title == f"\\{len(levels) + 1}-grams:":
             grams, values, title = self._section(lines, len(levels) + 1)
             levels.append((grams, values))
-        require(levels and title == "\\end\\", f"{self.path}: expected \\end\\ or more n-grams, but found {title[:30] or 'the end'}")
-        require(len(np.unique(levels[0][0])) == len(self.numbers), f"{self.path}: <s> and </s> must be among the 1-grams")
+        require(
+            levels and title == "\\end\\",
+            f"{self.path}: expected \\end\\ or more n-grams, but found {title[:30] or 'the end'}",
+        )
+        require(
+            len(np.unique(levels[0][0])) == len(self.numbers), f"{self.path}: <s> and </s> must be among the 1-grams"
+        )
         return list(self.numbers), self._table(levels)
 
     def _section(self, lines: Iterator[tuple[int, str]], order: int) -> tuple[Array, Array, str]:
@@ -122,7 +132,8 @@ class _Reader:
         return np.array(grams, int).reshape(-1, order), np.maximum(np.reshape(values, (-1, 2)), -99) * NATS, title
 
     def _table(self, levels: list[tuple[Array, Array]]) -> NgramTable:
-        size, keys, rows = len(self.numbers), np.zeros(0, int), []  # a key is (parent + 1) size + word, so keys ascend
+        size, keys = len(self.numbers), np.zeros(0, int)  # a key is (parent + 1) size + word, so keys ascend
+        rows: list[Any] = []
         for grams, values in levels:
             parents = np.full(len(grams), -1)
             for words in grams.T[:-1]:

@@ -46,7 +46,9 @@ class TaggedAutomaton(NamedTuple):
                 for target, cost, tags in self.arcs[state].get(word, ()):
                     if target not in paths or total + cost < paths[target][0]:
                         paths[target] = total + cost, found + [(place, tag) for tag in tags] if tags else found
-        endings = [(total + self.finals[state][0], state) for state, (total, _) in paths.items() if state in self.finals]
+        endings = [
+            (total + self.finals[state][0], state) for state, (total, _) in paths.items() if state in self.finals
+        ]
         if not endings:
             return None
         state = min(endings, key=lambda ending: ending[0])[1]
@@ -67,7 +69,9 @@ class TaggedAutomaton(NamedTuple):
             arcs, finals, start = _determinised(arcs, finals, start) or (arcs, finals, start)
         arcs, finals, _ = _merged(arcs, finals, start)
         numbers: dict[str, int] = {}
-        numbered = [[(numbers.setdefault(word, len(numbers)), to, cost) for word, cost, to in leaving] for leaving in arcs]
+        numbered = [
+            [(numbers.setdefault(word, len(numbers)), to, cost) for word, cost, to in leaving] for leaving in arcs
+        ]
         return WordAutomaton(list(numbers), numbered, finals)
 
     def _alive(self) -> set[int]:
@@ -124,5 +128,7 @@ def _merged(arcs: _Arcs, finals: dict[int, float], start: int) -> tuple[_Arcs, d
             future = frozenset([(word, cost, same.get(target, target)) for word, cost, target in arcs[state]])
             same[state] = known.setdefault((future, finals.get(state), state == start), state)
     numbers = {state: number for number, state in enumerate(reversed(known.values()))}
-    result = [list(dict.fromkeys([(word, cost, numbers[same[to]]) for word, cost, to in arcs[state]])) for state in numbers]
+    result = [
+        list(dict.fromkeys([(word, cost, numbers[same[to]]) for word, cost, to in arcs[state]])) for state in numbers
+    ]
     return result, {numbers[state]: cost for state, cost in finals.items() if state in numbers}, 0

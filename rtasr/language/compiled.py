@@ -45,7 +45,9 @@ class _Kept:
     successors: Array = array("i4", None)
 
 
-_in_memory: WeakKeyDictionary[Any, WeakKeyDictionary[Model, tuple[str, tuple[Graph, dict[str, list[str]]]]]] = WeakKeyDictionary()
+_in_memory: WeakKeyDictionary[Any, WeakKeyDictionary[Model, tuple[str, tuple[Graph, dict[str, list[str]]]]]] = (
+    WeakKeyDictionary()
+)
 
 
 def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, lexicon: UserLexicon | None) -> Compiled:
@@ -57,11 +59,15 @@ def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, l
         by_model[model] = own, _load_or_build(target, automaton, model, pronouncer)
     choice = log(max(len(automaton.arcs[0]), len(automaton.words) / 4, 2) / 10) / 2
     if isinstance(grammar, Grammar):
-        return Compiled(automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {}))
+        return Compiled(
+            automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {})
+        )
     return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), grammar.ngrams)
 
 
-def _build(target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer) -> tuple[Graph, dict[str, list[str]]]:
+def _build(
+    target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer
+) -> tuple[Graph, dict[str, list[str]]]:
     if isinstance(target, Grammar | Keywords):
         for word in automaton.words:
             try:
@@ -71,26 +77,34 @@ def _build(target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pron
                 raise UnknownWord(f"{place}: {error}" if place else str(error)) from None
     else:  # a language model's capitals mean nothing, and it may list what nobody can say
         words = [key(word) for word in automaton.words]
-        automaton = WordAutomaton(words, [[arc for arc in automaton.arcs[0] if pronouncer.can_say(words[arc[0]])]], automaton.finals)
+        automaton = WordAutomaton(
+            words, [[arc for arc in automaton.arcs[0] if pronouncer.can_say(words[arc[0]])]], automaton.finals
+        )
         require(automaton.arcs[0], "the model can pronounce none of the language model's words")
     graph = compile_for(model, automaton, pronouncer, isinstance(target, Keywords))
     return graph, {word: list(map(pronouncer.spell, guesses)) for word, guesses in pronouncer.guessed.items()}
 
 
-def _load_or_build(target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer) -> tuple[Graph, dict[str, list[str]]]:
+def _load_or_build(
+    target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer
+) -> tuple[Graph, dict[str, list[str]]]:
     folder = os.environ.get("RTASR_CACHE", str(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rtasr")))
     if not folder or sum(map(len, automaton.arcs)) < LARGE:
         return _build(target, automaton, model, pronouncer)
     path = Path(os.path.expanduser(folder), f"graph-{_fingerprint(target, automaton, model, pronouncer)}.npz")  # noqa: PTH111
     try:
         kept = storage.load(path, _Kept)
-        return Graph(kept.nodes.view(NODE).ravel(), kept.successors, kept.starts), {row[0]: row[1:] for row in kept.guessed}
+        return Graph(kept.nodes.view(NODE).ravel(), kept.successors, kept.starts), {
+            row[0]: row[1:] for row in kept.guessed
+        }
     except (OSError, ValueError):
         graph, guessed = _build(target, automaton, model, pronouncer)
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         rows = [[word, *guesses] for word, guesses in guessed.items()]
-        storage.save(path, _Kept(graph.starts, rows, graph.nodes.view("u1").reshape(-1, NODE.itemsize), graph.successors))
+        storage.save(
+            path, _Kept(graph.starts, rows, graph.nodes.view("u1").reshape(-1, NODE.itemsize), graph.successors)
+        )
         for old in sorted(path.parent.glob("graph-*.npz"), key=lambda file: file.stat().st_mtime)[:-MOST_KEPT]:
             old.unlink()
     except OSError:

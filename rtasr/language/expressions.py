@@ -122,7 +122,9 @@ class _Builder:
     def _rule(self, reference: Reference, after: int, depth: int) -> int:
         body, outer, self.where = reference.resolve(), self.where, reference.where
         if self.open_rules.get(reference.name, after) != after:
-            raise GrammarError(f"{reference.where}: {reference.name.rpartition('|')[2]} refers to itself other than at its end")
+            raise GrammarError(
+                f"{reference.where}: {reference.name.rpartition('|')[2]} refers to itself other than at its end"
+            )
         if (key := (("rule", reference.name), after)) not in self.built:
             self.built[key], self.open_rules[reference.name] = self.add(), after
             self.arcs[self.built[key]].append(("", 0.0, self.build(body, after, depth)))

@@ -28,7 +28,9 @@ class G2p:
 
     @cached_property
     def _ngrams(self) -> Ngrams:
-        return make_trie(self.child_counts, self.symbols, self.costs * np.float32(COST_STEP), self.backoffs * np.float32(COST_STEP))
+        return make_trie(
+            self.child_counts, self.symbols, self.costs * np.float32(COST_STEP), self.backoffs * np.float32(COST_STEP)
+        )
 
     def guess(self, word: str) -> list[Pronunciation]:
         """The likeliest pronunciations, best first; none if the word has a letter that the lexicon never had."""

@@ -36,8 +36,7 @@ class Grammar:
     def loop(words: Iterable[str]) -> "Grammar":
         """Any number of these words, in any order."""
         grammar = Grammar(words)
-        arcs = {word: [(0, 0.0, ())] for word in grammar._tagged.arcs[0]}
-        grammar._tagged = TaggedAutomaton([dict(arcs)], {0: (0.0, ())})
+        grammar._tagged = TaggedAutomaton([{word: [(0, 0.0, ())] for word in grammar._tagged.arcs[0]}], {0: (0.0, ())})
         return grammar
 
     @staticmethod
@@ -47,19 +46,26 @@ class Grammar:
         `lists` gives or replaces lists of slot values. Raises ValueError, naming the file, line and rule of a mistake.
         """
         path = Path(path)
-        files = sorted(file for file in path.rglob("*") if file.suffix in YAML_SUFFIXES[:2]) if path.is_dir() else [path]
+        files = (
+            sorted(file for file in path.rglob("*") if file.suffix in YAML_SUFFIXES[:2]) if path.is_dir() else [path]
+        )
         size = sum(file.stat().st_size for file in files)
         require(size <= MOST_BYTES, f"{path} is too large for a grammar: the limit is {MOST_BYTES // 10**6} MB")
         if path.is_dir() or path.suffix.lower() in YAML_SUFFIXES:
             from rtasr.language.sentences import read_sentences
 
             common = path.with_name("_common.yaml") if path.is_file() else None
-            expression, places = read_sentences([common, *files] if common and common != path and common.is_file() else files, lists or {})
+            expression, places = read_sentences(
+                [common, *files] if common and common != path and common.is_file() else files, lists or {}
+            )
         elif path.suffix.lower() in (".jsgf", ".gram") or b"#JSGF" in path.read_bytes()[:64]:
             from rtasr.language.jsgf import read_jsgf
             from rtasr.language.lists import read_values
 
-            values = {name: read_values(given, f"the list {name!r}", "en", "{} ".format) for name, given in (lists or {}).items()}
+            values = {
+                name: read_values(given, f"the list {name!r}", "en", "{} ".format)
+                for name, given in (lists or {}).items()
+            }
             expression, places = read_jsgf(path, values)
         else:
             return _read_phrases(path)
@@ -107,7 +113,11 @@ class Keywords:
 
 
 def _read_phrases(path: Path) -> Grammar:
-    lines = [(number, line) for number, line in enumerate(read_text(path).splitlines(), 1) if not line.lstrip().startswith("#")]
+    lines = [
+        (number, line)
+        for number, line in enumerate(read_text(path).splitlines(), 1)
+        if not line.lstrip().startswith("#")
+    ]
     lines = [(number, line) for number, line in lines if tokens(line)]
     require(lines, f"{path}: the grammar is empty: it has no phrases")
     grammar = Grammar(line for _, line in lines)

@@ -42,7 +42,9 @@ def read_jsgf(path: Path, lists: Mapping[str, list[Value]]) -> tuple[Expression,
     for file in list(library.files.values()):
         for reference in file.references:  # so that a mistake in a rule that nothing uses is found too
             reference.resolve()
-    return Choice([Series([Tag("intent", name), main.rule(name, main.places[name])]) for name in main.public]), library.places
+    return Choice(
+        [Series([Tag("intent", name), main.rule(name, main.places[name])]) for name in main.public]
+    ), library.places
 
 
 class _Library:
@@ -87,7 +89,9 @@ class _File:
         try:
             text = data.decode(declared[1].decode()) if declared else read_text(self.path)
         except (LookupError, UnicodeDecodeError) as error:
-            raise GrammarError(f"{self.path}:1: cannot read it in the encoding that its header names ({error})") from None
+            raise GrammarError(
+                f"{self.path}:1: cannot read it in the encoding that its header names ({error})"
+            ) from None
         try:
             return _parser().parse(text)
         except UnexpectedInput as error:
@@ -97,7 +101,9 @@ class _File:
                 fault = "the rule does not end with ';'"
             else:
                 fault = f"did not expect {found[:30]!r} here" if found else "the file ends in the middle of a statement"
-            raise GrammarError(f"{self.path}:{error.line}: {f'in rule {rules[-1]}: ' if rules else ''}{fault}") from None
+            raise GrammarError(
+                f"{self.path}:{error.line}: {f'in rule {rules[-1]}: ' if rules else ''}{fault}"
+            ) from None
 
     def _where(self, token: Token) -> str:
         return f"{self.path}:{token.line}" + (f": in rule <{self.current}>" if self.current else "")
@@ -174,7 +180,10 @@ class _File:
             weights = []
         if len(weights) < len(items) or not all(0 <= weight < math.inf for weight in weights) or not any(weights):
             raise GrammarError(f"{self._where(marks[0])}: every alternative needs a weight of 0 or more, and not all 0")
-        kept, top = [(item, weight) for item, weight in zip(items, weights, strict=True) if weight], math.log(max(weights))
+        kept, top = (
+            [(item, weight) for item, weight in zip(items, weights, strict=True) if weight],
+            math.log(max(weights)),
+        )
         return Choice([item for item, _ in kept], [top - math.log(weight) for _, weight in kept])
 
 
@@ -185,7 +194,9 @@ def _tagged(item: Expression, text: str) -> Expression:
         if not value:
             item = Series([Tag("open"), item, Tag("close", name)])
         else:
-            item = Series([item, Tag("intent", value[0].strip("\"'")) if name == "intent" else Tag("set", name, _typed(value[0]))])
+            item = Series(
+                [item, Tag("intent", value[0].strip("\"'")) if name == "intent" else Tag("set", name, _typed(value[0]))]
+            )
     return item
 
 

@@ -1,5 +1,6 @@
 """Back-off n-gram models over numbered symbols, and their estimation by modified Kneser-Ney."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def estimate(sentences: Sequence[Sequence[int]], size: int, order: int, most: in
     adjusted = np.where(continuations > 0, continuations, counts).astype(float)
     adjusted[START] = 0
     probabilities = np.zeros(len(symbols))
-    for first, end in zip(bounds, bounds[1:], strict=False):
+    for first, end in itertools.pairwise(bounds):
         level, context = adjusted[first:end], parents[first:end] + 1
         discounts = _discounts(level)[np.minimum(level, 3).astype(int)]
         lower = probabilities[suffixes[first:end]] if first else np.where(np.arange(size) == START, 0, 1 / (size - 1))
@@ -83,15 +84,19 @@ def _discounts(counts: Array) -> Array:
     if seen.min() == 0:
         return np.array([0, 0.5, 1, 1.5])
     ranks = np.arange(1, 4)
-    return np.append(0, (ranks - (ranks + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:-1]).clip(0.1, ranks - 0.05))
+    return np.append(
+        0, (ranks - (ranks + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:-1]).clip(0.1, ranks - 0.05)
+    )
 
 
-def _worth_keeping(parents: Array, suffixes: Array, counts: Array, probabilities: Array, bounds: list[int], most: int) -> Array:
+def _worth_keeping(
+    parents: Array, suffixes: Array, counts: Array, probabilities: Array, bounds: list[int], most: int
+) -> Array:
     size = bounds[1]
     worth = np.full(len(parents), np.inf)
     ratios = probabilities[size:] / probabilities[suffixes[size:]]
     worth[size:] = counts[size:] * np.log(ratios)
-    for first, end in reversed(list(zip(bounds[1:], bounds[2:], strict=False))):  # an n-gram needs its parent and suffix
+    for first, end in reversed(list(itertools.pairwise(bounds))):  # an n-gram needs its parent and suffix
         np.maximum.at(worth, parents[first:end], worth[first:end])
         np.maximum.at(worth, suffixes[first:end], worth[first:end])
     return worth >= np.sort(worth)[-most]

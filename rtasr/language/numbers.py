@@ -5,7 +5,9 @@ import re
 _ONES = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
 _TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
-_VALUES = {word: value for value, word in enumerate(_ONES + _TEENS)} | {word: 20 + 10 * i for i, word in enumerate(_TENS)}
+_VALUES = {word: value for value, word in enumerate(_ONES + _TEENS)} | {
+    word: 20 + 10 * i for i, word in enumerate(_TENS)
+}
 _SCALES = {"million": 10**6, "thousand": 1000, "hundred": 100}
 
 

@@ -50,7 +50,8 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 for _kind, _pattern in {
-    "bool": "true|True|false|False", "int": r"-?(0|[1-9]\d{0,17})", "float": r"-?\d+\.\d+", "null": "~|null|", "merge": "<<",
+    "bool": "true|True|false|False", "int": r"-?(0|[1-9]\d{0,17})", "float": r"-?\d+\.\d+",
+    "null": "~|null|", "merge": "<<",
 }.items():  # fmt: skip
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"(?:{_pattern})$"), None)
 
@@ -61,13 +62,19 @@ def _read_yaml(path: Path) -> Any:
         for event in yaml.parse(text, _Loader):  # the C loader recurses without a limit of its own
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_NESTING:
+                assert event.start_mark
                 raise GrammarError(f"{path}:{event.start_mark.line + 1}: nested more than {MOST_NESTING} deep")
         loader = _Loader(text)
         loader.path = str(path)
         return loader.get_single_data()
     except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error).splitlines()[0]
-        hint = "; put quotes round a sentence that starts with a bracket" if re.search(r"(?m)(-|:) +[\[{]", text) else ""
+        mark, problem = (
+            getattr(error, "problem_mark", None),
+            getattr(error, "problem", None) or str(error).splitlines()[0],
+        )
+        hint = (
+            "; put quotes round a sentence that starts with a bracket" if re.search(r"(?m)(-|:) +[\[{]", text) else ""
+        )
         raise GrammarError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}{hint}") from None
 
 
@@ -127,7 +134,9 @@ class _Block:
         self.shared, self.intent, self.block, self.where = shared, intent, block, where
         self.rules = shared.rules | _part(block, "expansion_rules", dict, where)
         self.lists = shared.lists | _part(block, "lists", dict, where)
-        self.requires, self.excludes = (_part(block, f"{verb}_context", dict, where) for verb in ("requires", "excludes"))
+        self.requires, self.excludes = (
+            _part(block, f"{verb}_context", dict, where) for verb in ("requires", "excludes")
+        )
         if isinstance(block.get("name_domains"), list):
             self.requires = self.requires | {"domain": block["name_domains"]}
         self.rule, self.slot = cache(self._rule), cache(self._slot)
@@ -163,10 +172,17 @@ class _Block:
             return Reference(f"{id(self)}|<{node.rule_name}>", where, partial(self.rule, node.rule_name))
         if isinstance(node, hassil.ListReference):
             if node.is_inline_range:
-                return slot_choice(node.slot_name, self._range(dict(zip(("from", "to", "step"), node.get_inline_range() or (), strict=True)), where))
+                return slot_choice(
+                    node.slot_name,
+                    self._range(dict(zip(("from", "to", "step"), node.get_inline_range() or (), strict=True)), where),
+                )
             if node.list_name not in self.lists and node.list_name not in self.shared.given:
-                raise GrammarError(f"{where}: the list {{{node.list_name}}} is not defined; define it, or give it at run time")
-            return Reference(f"{id(self)}|{{{node.list_name}}}", where, partial(self.slot, node.list_name, node.slot_name))
+                raise GrammarError(
+                    f"{where}: the list {{{node.list_name}}} is not defined; define it, or give it at run time"
+                )
+            return Reference(
+                f"{id(self)}|{{{node.list_name}}}", where, partial(self.slot, node.list_name, node.slot_name)
+            )
         items = [self._convert(item, where) for item in node.items]
         return {hassil.Sequence: Series, hassil.Alternative: Choice, hassil.Permutation: AnyOrder}[type(node)](items)
 
@@ -174,7 +190,8 @@ class _Block:
         return self.template(self.rules[name], f"rule <{name}>")
 
     def _slot(self, name: str, slot: str) -> Expression:
-        where = f"{getattr(next((key for key in self.lists if key == name), None), 'where', self.where)}: in list {{{name}}}"
+        defined = next((key for key in self.lists if key == name), None)
+        where = f"{getattr(defined, 'where', self.where)}: in list {{{name}}}"
         if name in self.shared.given:  # names from a program are plain text, brackets and all
             values = read_values(self.shared.given[name], f"the list {name!r}", self.shared.language, str)
         elif _part(self.lists[name], "wildcard", bool, where):

@@ -56,7 +56,9 @@ def number_forms(number: float, language: str) -> list[str]:
     if language != "en":
         return [_spell(int(number), language) if not fraction else _rules(language).format_number(number).text]
     forms = [_spell(int(whole), language)]
-    if (joined := re.sub(r"(hundred|thousand|million) (?!.*\b(hundred|thousand|million))", r"\1 and ", forms[0])) != forms[0]:
+    if (
+        joined := re.sub(r"(hundred|thousand|million) (?!.*\b(hundred|thousand|million))", r"\1 and ", forms[0])
+    ) != forms[0]:
         forms.append(joined)
     forms += [form.replace("one", "a", 1) for form in forms if re.match("one (hundred|thousand|million)", form)]
     if fraction:

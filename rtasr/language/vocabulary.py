@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from rtasr import storage
@@ -25,8 +26,8 @@ class Vocabulary:
         return self._g2p.guess(word) if self._g2p else []
 
     @cached_property
-    def _g2p(self):  # type: ignore[no-untyped-def]
-        from rtasr.language.g2p import G2p
+    def _g2p(self) -> Any:
+        from rtasr.language.g2p import G2p  # few targets need it, and it takes time to load
 
         return storage.load(self.folder / G2P_FILE, G2p) if (self.folder / G2P_FILE).exists() else None
 

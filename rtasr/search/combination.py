@@ -76,7 +76,9 @@ def word_arcs(lattice: Lattice) -> dict[tuple[int, int, int], float]:
         sources[target].append(source)
     arriving, began = np.zeros(len(scores)), list[dict[int, float]]()
     arcs: dict[tuple[int, int, int], float] = defaultdict(float)
-    for index, (start, end, word) in enumerate(zip(*(segments[name].tolist() for name in ("start", "end", "word")), strict=True)):
+    for index, (start, end, word) in enumerate(
+        zip(*(segments[name].tolist() for name in ("start", "end", "word")), strict=True)
+    ):
         weights = [arriving[source] + scores[source] for source in sources[index]]
         arriving[index] = np.logaddexp.reduce(weights) if weights else 0
         starts: dict[int, float] = defaultdict(float) if weights else {start: 1}  # of the word that this segment is in
@@ -90,7 +92,7 @@ def word_arcs(lattice: Lattice) -> dict[tuple[int, int, int], float]:
 
 
 def least_frame_error(opinions: Sequence[Opinion], discount: float = LENGTH_DISCOUNT) -> list[int]:
-    """The path through all the lattices' words, joined where their times meet, with the fewest expected wrong frames."""
+    """The path through all lattices' words, joined where their times meet, with the fewest expected wrong frames."""
     frames = max(int(opinion.lattice.segments["end"][-1]) for opinion in opinions)
     presence: dict[int, Array] = defaultdict(lambda: np.zeros(frames + 1))
     union = set()
@@ -102,7 +104,9 @@ def least_frame_error(opinions: Sequence[Opinion], discount: float = LENGTH_DISC
     best: dict[int, tuple[float, tuple[int, ...]]] = {0: (0.0, ())}
     for end, start, word in sorted(union):
         if start in best:
-            cost = best[start][0] + (end - start - right[word][end] + right[word][start]) / (1 + discount * (end - start - 1))
+            cost = best[start][0] + (end - start - right[word][end] + right[word][start]) / (
+                1 + discount * (end - start - 1)
+            )
             if cost < best.get(end, (inf,))[0]:
                 best[end] = cost, best[start][1] + (word,) * (word != NOTHING)
     return list(best[frames][1])

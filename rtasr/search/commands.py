@@ -1,5 +1,6 @@
 """Listens for utterances: the sentences of a grammar, or dictation."""
 
+import itertools
 from dataclasses import replace
 from math import exp, log1p, prod
 
@@ -13,7 +14,6 @@ from rtasr.search.evidence import Candidate, Evidence
 from rtasr.search.listener import Listener, Surroundings, Verdict
 
 ALTERNATIVES = X.get("n", 5)
-ENVIRONMENT_MOVED = X.get("moved", 0)  # nats; less is not worth another search
 FINISHED_WAIT = X.get("w1", 0.12)  # seconds after a command that nothing can follow; a stop's closure can last as long
 COMPLETE_WAIT = X.get("w2", 0.35)  # after one that may go on
 UNFINISHED_WAIT = 1.0
@@ -34,7 +34,10 @@ class CommandListener(Listener):
 
     def partial(self) -> Event | None:
         names, seconds = self.target.words, self.seconds
-        words = [Word(names[word], round(start * seconds, 3), round(end * seconds, 3), 0.0) for word, start, end in self.search.words()]
+        words = [
+            Word(names[word], round(start * seconds, 3), round(end * seconds, 3), 0.0)
+            for word, start, end in self.search.words()
+        ]
         if not words:
             return None
         return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
@@ -43,17 +46,26 @@ class CommandListener(Listener):
         watcher, search, environment = self.watcher, self.search, self.stream.environment
         live, (first, end) = search.words(), (watcher.first_voice, watcher.last_voice)
         if live:
-            first, end = (min(first, live[0][1]), max(end, live[-1][2])) if watcher.voiced else (live[0][1], live[-1][2])
+            first, end = (
+                (min(first, live[0][1]), max(end, live[-1][2])) if watcher.voiced else (live[0][1], live[-1][2])
+            )
         if not self.target.ngrams and self.surroundings.postpones(self.stream, watcher, first, end):
             return None
         complete, path, origin = watcher.at_an_end(), search.path(), search.origin
-        moved = self.stream.measure(first, end) > ENVIRONMENT_MOVED
-        if self.decoder.fit_channel(environment, path, origin) or moved:
+        self.stream.measure(first, end)
+        self.decoder.fit_channel(environment, path, origin)
+        if not self.decoder.small or X.get("second"):
             self.decoder.search_again(search, environment)
-        found = self.decoder.hypotheses(self.decoder.lattice(search, insist or bool(self.target.ngrams)), ALTERNATIVES, self.target.ngrams)
-        candidates = evidence.verify(found, self.decoder.verifier, environment, origin, self.model.search.verifier_weight)
+        found = self.decoder.hypotheses(
+            self.decoder.lattice(search, insist or bool(self.target.ngrams)), ALTERNATIVES, self.target.ngrams
+        )
+        candidates = evidence.verify(
+            found, self.decoder.verifier, environment, origin, self.model.search.verifier_weight
+        )
         if not candidates:
-            so_far = self.partial() or Event("final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3))
+            so_far = self.partial() or Event(
+                "final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3)
+            )
             return Verdict(replace(so_far, kind="rejected"), first, end, complete)
         verdict = self._judge(candidates)
         return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end), complete=complete)
@@ -63,7 +75,9 @@ class CommandListener(Listener):
         each = evidence.word_evidence(candidates, shares, environment)
         facts = evidence.acoustic_evidence(words, environment) | self._unexplained(candidates[0])
         # Rivals that differ in one word of many are no reason to doubt that a command was given.
-        facts["doubt"] = sum([(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)]) / max(1, sum([word.phones for word in words]))
+        facts["doubt"] = sum(
+            [(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)]
+        ) / max(1, sum([word.phones for word in words]))
         facts["choice"] = self.target.choice
         if self.target.ngrams:  # anything may be said, so the question is whether any of it was understood
             confidence = 1 - prod([1 - self.model.confidence.word(one) for one in each]) ** (len(each) ** -0.5)
@@ -77,7 +91,9 @@ class CommandListener(Listener):
         """The speech that the words leave over: before, between and after them."""
         words, speech, level = candidate.words, self.watcher.speech, self.stream.environment.level
         spoken = sum([word.end - word.start for word in words]) + 20
-        between = sum([speech(one.end, other.start, level) for one, other in zip(words, words[1:], strict=False) if other.start > one.end])
+        between = sum(
+            [speech(one.end, other.start, level) for one, other in itertools.pairwise(words) if other.start > one.end]
+        )
         return {
             "before": log1p(20 * speech(0, words[0].start, level) / spoken),
             "between": log1p(20 * between / spoken),

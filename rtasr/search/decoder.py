@@ -1,5 +1,7 @@
 """One stream's use of an acoustic model: its scorer, its channel, and the careful second pass over an utterance."""
 
+import os
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +14,13 @@ from rtasr.ext.lattice import best_paths
 from rtasr.ext.ngram import Ngrams
 from rtasr.ext.pruning import lattice
 from rtasr.ext.viterbi import Viterbi
-from rtasr.storage import Array
+from rtasr.storage import Array, require
 
-import os
 X = eval("dict(%s)" % os.environ.get("X", ""))
-CHANNEL_GAIN = X.get("gain", 0)  # nats that a new channel must promise, to be worth another search
 CHANNEL_MEMORY = 1000  # frames of speech
 CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
 SMALL_GRAPH = 2500  # nodes
+SMALL_BEAM, SMALL_ACTIVE = X.get("sb", 0.75), X.get("sa", 0.5)  # the small preset's shares of the model's own
 
 
 class Hypothesis(NamedTuple):
@@ -39,8 +40,10 @@ class Lattice(NamedTuple):
 class Decoder:
     def __init__(self, model: Model, compensation: str | None = None, preset: str | None = None) -> None:
         for k, v in X.items():
-            if hasattr(model.search, k): setattr(model.search, k, v)
-        self.model, self.scorer = model, model.scorer(compensation)
+            if hasattr(model.search, k):
+                setattr(model.search, k, v)
+        require(preset in (None, "small"), f"the only preset is 'small', not {preset!r}")
+        self.model, self.scorer, self.small = model, model.scorer(compensation), preset == "small"
         self.scorer.garbage_penalty = model.search.garbage_cost
         self.fitter = model.acoustics.channel_fitter(self.scorer) if isinstance(model.acoustics, Gmm) else None
         self.verifier = model.confidence.verifier()
@@ -50,9 +53,11 @@ class Decoder:
         self.channel, self.heard = np.zeros(-(-self.model.features.cepstra // 16) * 16, np.float32), 0
 
     def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
-        settings = self.model.search
-        room = round(settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
-        return Viterbi(graph, self.scorer, settings.beam, settings.word_beam, room, ngrams, settings.lm_scale)
+        settings, (width, share) = self.model.search, (SMALL_BEAM, SMALL_ACTIVE) if self.small else (1, 1)
+        room = ceil(share * settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
+        return Viterbi(
+            graph, self.scorer, width * settings.beam, width * settings.word_beam, room, ngrams, settings.lm_scale
+        )
 
     def search_again(self, search: Viterbi, environment: Environment) -> None:
         """The same frames in a changed environment."""
@@ -71,21 +76,26 @@ class Decoder:
         if not self.fitter or path is None:
             return False
         self.scorer.follow(environment)
-        return self.fitter.fit(path, origin, self.channel) > CHANNEL_GAIN
+        return self.fitter.fit(path, origin, self.channel) > 0
 
     def lattice(self, search: Viterbi, insist: bool = True) -> Lattice | None:
         """With `insist`, if every path to an end was pruned, it searches again more widely."""
         settings = self.model.search
         if (found := lattice(search, settings.lattice_beam)) is None and insist:
+            beams = search.beam, search.word_beam
             search.beam = search.word_beam = 3 * settings.beam
             search.search(search.origin, search.origin + search.time)
-            search.beam, search.word_beam = settings.beam, settings.word_beam
+            search.beam, search.word_beam = beams
             found = lattice(search, settings.lattice_beam)
         return found and Lattice(*found)
 
     def hypotheses(self, found: Lattice | None, wanted: int, ngrams: Ngrams | None = None) -> list[Hypothesis]:
         """Best first."""
-        return [Hypothesis(*one) for one in best_paths(*found, wanted, ngrams, self.model.search.lm_scale)] if found else []
+        return (
+            [Hypothesis(*one) for one in best_paths(*found, wanted, ngrams, self.model.search.lm_scale)]
+            if found
+            else []
+        )
 
     def settle(self, environment: Environment, frames: int) -> None:
         """Ends an utterance. With `frames` of accepted speech, the channel that it showed is partly kept."""

@@ -31,7 +31,9 @@ class Candidate(NamedTuple):
     words: list[HeardWord]
 
 
-def verify(hypotheses: Sequence[Hypothesis], verifier: Verifier, environment: Environment, origin: int, weight: float) -> list[Candidate]:
+def verify(
+    hypotheses: Sequence[Hypothesis], verifier: Verifier, environment: Environment, origin: int, weight: float
+) -> list[Candidate]:
     """Best first, once the verifier has had `weight` nats a unit of say."""
     known: dict[int, float] = {}
     found = []
@@ -82,17 +84,34 @@ def word_evidence(candidates: Sequence[Candidate], shares: Sequence[float], envi
         for place, word in enumerate(best):
             same = spans.get(word.number)
             if same and not (same.start < word.end and word.start < same.end):  # the word may come twice
-                same = next((w for w in rival.words if w.number == word.number and w.start < word.end and word.start < w.end), None)
+                same = next(
+                    (w for w in rival.words if w.number == word.number and w.start < word.end and word.start < w.end),
+                    None,
+                )
             support[place] += share * bool(same)
     for word, posterior in zip(best, support, strict=True):
         phones = max(word.phones, 1)
         ratio = max(-4, min(-word.acoustic / (word.end - word.start), 5))
-        found.append({"score": word.score / phones, "worst phone": word.worst, "ratio": ratio, "posterior": posterior, "length": log(phones), "snr": snr})
+        found.append(
+            {
+                "score": word.score / phones,
+                "worst phone": word.worst,
+                "ratio": ratio,
+                "posterior": posterior,
+                "length": log(phones),
+                "snr": snr,
+            }
+        )
     return found
 
 
 def make_event(
-    model: Model, names: Sequence[str], candidates: Sequence[Candidate], shares: Sequence[float], confidence: float, each: Sequence[Evidence]
+    model: Model,
+    names: Sequence[str],
+    candidates: Sequence[Candidate],
+    shares: Sequence[float],
+    confidence: float,
+    each: Sequence[Evidence],
 ) -> Event:
     seconds, judge = model.features.frame_seconds, model.confidence.word
     words = [

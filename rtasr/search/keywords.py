@@ -6,7 +6,7 @@ from rtasr.ext.endpoint import KeywordWatcher
 from rtasr.ext.stream import Stream
 from rtasr.language.compiled import Compiled
 from rtasr.search import evidence
-from rtasr.search.decoder import Decoder, X
+from rtasr.search.decoder import Decoder
 from rtasr.search.listener import Listener, Verdict
 
 HOPELESS = -3.5  # a mean phone score that no second pass rescues
@@ -18,7 +18,9 @@ class KeywordListener(Listener):
 
     def __init__(self, stream: Stream, decoder: Decoder, target: Compiled) -> None:
         self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
-        self.watcher: KeywordWatcher = KeywordWatcher(stream.environment, decoder.viterbi(target.graph), self.model.search.keyword_cost)
+        self.watcher: KeywordWatcher = KeywordWatcher(
+            stream.environment, decoder.viterbi(target.graph), self.model.search.keyword_cost
+        )
         self.search = decoder.viterbi(target.graph)
 
     def conclude(self, insist: bool) -> Verdict | None:
@@ -36,13 +38,17 @@ class KeywordListener(Listener):
         facts["before"] = log1p(self.watcher.speech(first - BEFORE, first, environment.level) / 4)
         facts["after"] = log1p(self.watcher.speech(end, self.watcher.frame, environment.level) / 4)
         each = evidence.word_evidence(candidates, shares, environment)
-        event = evidence.make_event(self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each)
+        event = evidence.make_event(
+            self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each
+        )
         return Verdict(event, first, end, True, facts, each)
 
     def _candidates(self, first: int, end: int) -> list[evidence.Candidate]:
         self.search.search(first, end)
         found = self.decoder.hypotheses(self.decoder.lattice(self.search, False), 3)
-        return evidence.verify(found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight)
+        return evidence.verify(
+            found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight
+        )
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.decoder.settle(self.stream.environment, (verdict.end - verdict.first) * accepted)

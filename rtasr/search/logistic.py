@@ -11,7 +11,11 @@ ITERATIONS = 40
 
 
 def fit_logistic(
-    evidence: Sequence[Mapping[str, float]], labels: Sequence[bool], prior: Logistic, strength: float = 3.0, weights: Array | None = None
+    evidence: Sequence[Mapping[str, float]],
+    labels: Sequence[bool],
+    prior: Logistic,
+    strength: float = 3.0,
+    weights: Array | None = None,
 ) -> Logistic:
     """The weights are drawn towards the prior's, so that few examples, or none, leave them near it."""
     if not evidence:
@@ -22,7 +26,10 @@ def fit_logistic(
     start = np.array([*(known.get(name, 0) for name in names), prior.bias], float)
 
     def loss(values: Array) -> float:
-        return counts @ (np.logaddexp(0, rows @ values) - targets * (rows @ values)) + strength * np.sum((values - start) ** 2) / 2
+        return (
+            counts @ (np.logaddexp(0, rows @ values) - targets * (rows @ values))
+            + strength * np.sum((values - start) ** 2) / 2
+        )
 
     values = start
     for _ in range(ITERATIONS):

@@ -33,7 +33,7 @@ class Limits:
 class Service:
     def __init__(self, target: Any, options: dict[str, Any], limits: Limits) -> None:
         self.target, self.limits, self._clients = target, limits, 0
-        self.options = options | {"model": Model.load(options.get("model"))}
+        self.options: dict[str, Any] = options | {"model": Model.load(options.get("model"))}
         self.guessed = self.recognizer().guessed  # compiles once, and fails before anyone connects
 
     def recognizer(self, rate: float = 16000, **changes: Any) -> Recognizer:
@@ -60,7 +60,10 @@ class Feeder:
     @staticmethod
     def check(rate: Any, width: Any = 2, channels: Any = 1) -> None:
         check_rate(rate)
-        require(type(width) is type(channels) is int and 1 <= width <= 4 and 1 <= channels <= 32, "audio must have 1 to 4 bytes a sample and 1 to 32 channels")
+        require(
+            type(width) is type(channels) is int and 1 <= width <= 4 and 1 <= channels <= 32,
+            "audio must have 1 to 4 bytes a sample and 1 to 32 channels",
+        )
 
     async def feed(self, data: bytes) -> list[Event]:
         data, frame, rate = self._rest + data, self.width * self.channels, self.recognizer.sample_rate

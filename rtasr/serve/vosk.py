@@ -29,7 +29,17 @@ async def serve_vosk(service: Service, host: str, port: int, origins: Sequence[s
     logging.getLogger("websockets").setLevel(logging.CRITICAL)  # it prints a traceback for each stranger that knocks
     allowed = [None, *(Origin(origin.rstrip("/")) for origin in origins)]  # programs send no Origin; browsers always do
     handler, limits = partial(_handle, service), service.limits
-    async with serve(handler, host, port, origins=allowed, compression=None, max_size=limits.message, max_queue=4, ping_interval=None, backlog=limits.clients) as server:
+    async with serve(
+        handler,
+        host,
+        port,
+        origins=allowed,
+        compression=None,
+        max_size=limits.message,
+        max_queue=4,
+        ping_interval=None,
+        backlog=limits.clients,
+    ) as server:
         announce("ws", server.sockets)
         await server.serve_forever()
 
@@ -78,7 +88,9 @@ class _Client:
             return self._result(events) if ended else {"partial": _spelled(self.partial)}
         require(len(message) <= MOST_TEXT, "the text message is too long")
         request = json.loads(message)
-        require(isinstance(request, dict) and {"config", "eof", "reset"} & set(request), "expected config, eof or reset")
+        require(
+            isinstance(request, dict) and {"config", "eof", "reset"} & set(request), "expected config, eof or reset"
+        )
         if "config" in request:
             self._configure(request["config"])
             return None
@@ -90,15 +102,31 @@ class _Client:
     def _configure(self, config: Any) -> None:
         """`model` is a path on the server, and is not honoured."""
         require(isinstance(config, dict), "config must be an object")
-        rate, most, phrases = config.get("sample_rate", self.rate), config.get("max_alternatives", self.alternatives), config.get("phrase_list")
+        rate, most, phrases = (
+            config.get("sample_rate", self.rate),
+            config.get("max_alternatives", self.alternatives),
+            config.get("phrase_list"),
+        )
         Feeder.check(rate := float(rate) if isinstance(rate, str) else rate)
         require(isinstance(most, int) and most >= 0, "max_alternatives must be a whole number")
-        require(phrases is None or (isinstance(phrases, list) and all(isinstance(one, str) for one in phrases)), "phrase_list must be a list of text")
-        listed = tuple(sorted({word for phrase in phrases for word in tokens(phrase.replace(UNKNOWN, WILDCARD))})) if phrases else self.listed
+        require(
+            phrases is None or (isinstance(phrases, list) and all(isinstance(one, str) for one in phrases)),
+            "phrase_list must be a list of text",
+        )
+        listed = (
+            tuple(sorted({word for phrase in phrases for word in tokens(phrase.replace(UNKNOWN, WILDCARD))}))
+            if phrases
+            else self.listed
+        )
         require(len(listed) <= MOST_LISTED_WORDS, f"phrase_list can have at most {MOST_LISTED_WORDS} words")
         if (rate, listed) != (self.rate, self.listed):
             self.feeder, self.offset = None, 0
-        self.rate, self.listed, self.alternatives, self.with_words = rate, listed, most, bool(config.get("words", self.with_words))
+        self.rate, self.listed, self.alternatives, self.with_words = (
+            rate,
+            listed,
+            most,
+            bool(config.get("words", self.with_words)),
+        )
 
     async def _recognizer(self) -> Recognizer:
         if not self.listed:
@@ -109,7 +137,11 @@ class _Client:
         finals = [event for event in events if event.kind == "final"]
         text = _spelled(" ".join(event.text for event in finals))
         words = [
-            {"word": _spelled(word.text), "start": round(word.start + self.offset, 3), "end": round(word.end + self.offset, 3)}
+            {
+                "word": _spelled(word.text),
+                "start": round(word.start + self.offset, 3),
+                "end": round(word.end + self.offset, 3),
+            }
             | ({} if self.alternatives else {"conf": word.confidence})
             for event in finals
             for word in event.words

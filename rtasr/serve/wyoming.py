@@ -29,14 +29,21 @@ ABOUT: dict[str, Any] = {"attribution": info.Attribution("rtasr", ""), "installe
 
 
 async def serve_wyoming(service: Service, host: str, port: int, zeroconf: str | None = None) -> None:
-    server = await asyncio.start_server(partial(_handle, service, _Offer(service)), host, port, backlog=service.limits.clients)
+    server = await asyncio.start_server(
+        partial(_handle, service, _Offer(service)), host, port, backlog=service.limits.clients
+    )
     async with server:
         if zeroconf is not None:
             from wyoming.zeroconf import HomeAssistantZeroconf
 
             address, port = server.sockets[0].getsockname()[:2]
-            require(not ipaddress.ip_address(address).is_loopback, "--zeroconf needs an address that others can reach, such as tcp://0.0.0.0:10300")
-            discovery = HomeAssistantZeroconf(port, zeroconf or None, None if ipaddress.ip_address(address).is_unspecified else address)
+            require(
+                not ipaddress.ip_address(address).is_loopback,
+                "--zeroconf needs an address that others can reach, such as tcp://0.0.0.0:10300",
+            )
+            discovery = HomeAssistantZeroconf(
+                port, zeroconf or None, None if ipaddress.ip_address(address).is_unspecified else address
+            )
             await discovery.register_server()
         announce("tcp", server.sockets)
         await server.serve_forever()
@@ -46,14 +53,14 @@ class _Offer:
     """Keywords are a wake word service, any other target speech to text, and `wake` adds the one to the other."""
 
     def __init__(self, service: Service) -> None:
-        wake = service.target if isinstance(service.target, Keywords) else service.options.get("wake")
+        wake: Any = service.target if isinstance(service.target, Keywords) else service.options.get("wake")
         self.transcribes = not isinstance(service.target, Keywords)
         self.names = [] if wake is None else wake.keywords if isinstance(wake, Keywords) else list(wake.words)
         self.wake = wake.anywhere() if hasattr(wake, "anywhere") else wake
         common = {"languages": [vocabulary(service.options["model"]).lexicon.language or "en"], **ABOUT}
         speech = [info.AsrModel("rtasr", description="voice commands", **common)]
         words = [info.WakeModel(name, description=name, phrase=name, **common) for name in self.names]
-        plain = {"prefers_auto_gain_enabled": False, "prefers_noise_reduction_enabled": False}
+        plain: dict[str, Any] = {"prefers_auto_gain_enabled": False, "prefers_noise_reduction_enabled": False}
         self.info = info.Info(
             asr=[info.AsrProgram("rtasr", description="rtasr", models=speech, **plain, **ABOUT)] * self.transcribes,
             wake=[info.WakeProgram("rtasr", description="rtasr", models=words, **ABOUT)] * bool(words),
@@ -110,14 +117,21 @@ class _Client:
         if message.type == "audio-chunk":
             return await self._chunk(message)
         if message.type == "audio-stop":
-            replies = self._replies(self.feeder.recognizer.flush(), None) if self.feeder and (self.waking or not self.answered) else []
+            replies = (
+                self._replies(self.feeder.recognizer.flush(), None)
+                if self.feeder and (self.waking or not self.answered)
+                else []
+            )
             if not self.answered:
                 replies.append((NotDetected() if self.waking else Transcript(" ".join(self.heard))).event())
             self._begin()
             return replies
         if message.type in ("transcribe", "detect"):
             self.waking, self.names = message.type == "detect", message.data.get("names")
-            require(self.offer.wake is not None if self.waking else self.offer.transcribes, f"this server has nothing to {message.type} with")
+            require(
+                self.offer.wake is not None if self.waking else self.offer.transcribes,
+                f"this server has nothing to {message.type} with",
+            )
         if message.type in ("transcribe", "detect", "audio-start"):
             self._begin()
         elif message.type == "ping":
@@ -130,7 +144,10 @@ class _Client:
             require(not self.format, "the audio's format changed without an audio-start")
             Feeder.check(*given)
             target = self.offer.wake if self.waking else self.service.target
-            self.feeder, self.format = Feeder(self.service.recognizer(given[0], target=target, wake=None), *given[1:]), given
+            self.feeder, self.format = (
+                Feeder(self.service.recognizer(given[0], target=target, wake=None), *given[1:]),
+                given,
+            )
         if self.answered and not self.waking:
             return []
         assert self.feeder
@@ -142,7 +159,9 @@ class _Client:
         for event in (event for event in events if event.kind == "final"):
             if self.waking:
                 if not self.names or event.text in self.names:
-                    replies.append(Detection(event.text, round(1000 * event.end) if timestamp is None else timestamp).event())
+                    replies.append(
+                        Detection(event.text, round(1000 * event.end) if timestamp is None else timestamp).event()
+                    )
             elif isinstance(self.service.target, LanguageModel):
                 self.heard.append(event.text)
             elif not replies and WILDCARD not in event.text.split():  # only text travels, and a wildcard has none

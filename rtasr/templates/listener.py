@@ -18,7 +18,7 @@ from rtasr.features.codebook import centroids, lbg
 from rtasr.search.evidence import Evidence, signal_to_noise
 from rtasr.search.listener import Listener, Surroundings, Verdict
 from rtasr.storage import Array, require
-from rtasr.templates.space import BANDS, MEAN_SHARE, MOST_BACKGROUND, Comparison, Space, X, average, mean_distances, padded
+from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, X, average, mean_distances, padded
 
 CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
 SHORTLIST = X.get("short", 8)  # words
@@ -45,8 +45,14 @@ class Options:
 
     def __post_init__(self) -> None:
         require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
-        require(all(value is None or 0 < value < 1e9 for value in (self.band, self.ceiling, self.keep, self.beam)), "pruning limits must be positive")
-        require(0 <= self.codebook <= 4096 and 1 <= self.power <= 10, "the codebook must be 0 to 4096, and the power 1 to 10")
+        require(
+            all(value is None or 0 < value < 1e9 for value in (self.band, self.ceiling, self.keep, self.beam)),
+            "pruning limits must be positive",
+        )
+        require(
+            0 <= self.codebook <= 4096 and 1 <= self.power <= 10,
+            "the codebook must be 0 to 4096, and the power 1 to 10",
+        )
 
 
 @cache
@@ -56,7 +62,13 @@ def shipped_confidence() -> Logistic:
 
 class TemplateListener(Listener):
     def __init__(
-        self, stream: Stream, space: Space, takes: dict[str, list[Array]], options: Options, confidence: Logistic | None, spotting: bool
+        self,
+        stream: Stream,
+        space: Space,
+        takes: dict[str, list[Array]],
+        options: Options,
+        confidence: Logistic | None,
+        spotting: bool,
     ) -> None:
         self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
         self.names, self.takes, self.spreads = list(takes), list(takes.values()), dict[int, float]()
@@ -68,14 +80,26 @@ class TemplateListener(Listener):
         if 0 < options.codebook < len(rows):
             codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
             rows = centroids(rows, codes)
-        self.templates = flat if options.rescore else [_Coded(rows, part.astype("u1" if len(rows) <= 256 else "u4")) for part in np.split(codes, bounds[1:-1])]
+        self.templates = (
+            flat
+            if options.rescore
+            else [
+                _Coded(rows, part.astype("u1" if len(rows) <= 256 else "u4")) for part in np.split(codes, bounds[1:-1])
+            ]
+        )
         # The watcher's likeness follows the stream by itself, so it is not shared.
         self.ranking, live = (Space(space.features, options.distance, options.power) for _ in range(2))
-        limits = {name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None}
+        limits = {
+            name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None
+        }
         background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
-        self.warper = Warper(live.likeness, live.likeness.vectors(rows, True), codes.astype("i4"), bounds, background, **limits)
+        self.warper = Warper(
+            live.likeness, live.likeness.vectors(rows, True), codes.astype("i4"), bounds, background, **limits
+        )
         self.longest = max(map(len, flat))
-        self.watcher: TemplateWatcher = TemplateWatcher(stream.environment, self.warper, rows, self.longest, spotting, LEAST_GAIN)
+        self.watcher: TemplateWatcher = TemplateWatcher(
+            stream.environment, self.warper, rows, self.longest, spotting, LEAST_GAIN
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -83,7 +107,9 @@ class TemplateListener(Listener):
 
     def conclude(self, insist: bool) -> Verdict | None:
         watcher, seconds = self.watcher, self.space.features.frame_seconds
-        if not self.spots and self.surroundings.postpones(self.stream, watcher, watcher.first_voice, watcher.last_voice):
+        if not self.spots and self.surroundings.postpones(
+            self.stream, watcher, watcher.first_voice, watcher.last_voice
+        ):
             return None
         costs, starts, ends = self.warper.results()
         best = int(costs.argmin())
@@ -92,20 +118,34 @@ class TemplateListener(Listener):
         if costs[best] == inf:
             start, stop = first, min(end, first + 2 * self.longest)
         self.stream.measure(start, stop)
-        window = max(watcher.start, min(start, max(first, start - 40)) - MARGIN), min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN)
-        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[: SHORTLIST if costs[best] < inf else 40]
-        if verdict := self._compare(words.tolist(), costs, window, (start - window[0], stop - window[0])):
-            return verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
-        return None if self.spots else Verdict(Event("rejected", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
+        window = (
+            max(watcher.start, min(start, max(first, start - 40)) - MARGIN),
+            min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN),
+        )
+        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[
+            : SHORTLIST if costs[best] < inf else 40
+        ]
+        if verdict := self._compare(words.tolist(), costs, window):
+            return (
+                verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
+            )
+        return (
+            None
+            if self.spots
+            else Verdict(Event("rejected", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
+        )
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.surroundings.note(self.stream, self.watcher, verdict, accepted)
 
-    def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int], span: tuple[int, int]) -> Verdict | None:
+    def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int]) -> Verdict | None:
         environment = self.stream.environment
         rows = self.space.projection.features(environment, *window)
-        chosen = [self.firsts[word] + np.argsort(quick_costs[self.firsts[word] : self.firsts[word + 1]])[:TAKES_COMPARED] for word in words]
-        templates = [_matched_channel(self.templates[index][:], rows[slice(*span)]) for indices in chosen for index in indices]
+        chosen = [
+            self.firsts[word] + np.argsort(quick_costs[self.firsts[word] : self.firsts[word + 1]])[:TAKES_COMPARED]
+            for word in words
+        ]
+        templates = [self.templates[index][:] for indices in chosen for index in indices]
         if self.stream.ended:  # a clip may be cut closer to the word than a template was
             rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
         self.space.likeness.follow(environment)
@@ -114,7 +154,9 @@ class TemplateListener(Listener):
             self.ranking.likeness.follow(environment)
             ranked = Comparison.of(self.ranking.likeness, rows, templates)
         groups = np.split(np.arange(len(templates)), np.cumsum(list(map(len, chosen)))[:-1])
-        order = [place for _, place in sorted((_word_cost(ranked.costs[group]), place) for place, group in enumerate(groups))]
+        order = [
+            place for _, place in sorted((_word_cost(ranked.costs[group]), place) for place, group in enumerate(groups))
+        ]
         order = [place for place in order if found.costs[groups[place]].min() < inf]
         if not order:
             return None
@@ -127,14 +169,29 @@ class TemplateListener(Listener):
         seconds, confidence, name = self.space.features.frame_seconds, self.judge(facts), self.names[words[order[0]]]
         times = round(start * seconds, 3), round(end * seconds, 3)
         shares = np.exp(np.minimum(0, np.minimum.accumulate(gaps[0] - np.array(gaps)) * 30))
-        alternatives = [Alternative(self.names[words[place]], confidence * float(share)) for place, share in zip(order, shares, strict=True)]
-        return Verdict(Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives), start, end, True, facts)
+        alternatives = [
+            Alternative(self.names[words[place]], confidence * float(share))
+            for place, share in zip(order, shares, strict=True)
+        ]
+        return Verdict(
+            Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives),
+            start,
+            end,
+            True,
+            facts,
+        )
 
     def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
         """`gaps` are the words' costs per frame above the best template's."""
         distances = found.distances(self.space.likeness, best)
-        background = np.minimum(self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND)
-        distance, snr, size = max(float(distances.mean()), 0.03), signal_to_noise(self.stream.environment), log(len(distances) / 50)
+        background = np.minimum(
+            self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND
+        )
+        distance, snr, size = (
+            max(float(distances.mean()), 0.03),
+            signal_to_noise(self.stream.environment),
+            log(len(distances) / 50),
+        )
         worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
         spread = self._spread(word)
         facts = {
@@ -180,16 +237,8 @@ class _Coded:
 def _word_cost(costs: Array) -> float:
     """Mostly the best take's, and a little the second's."""
     least = sorted(costs.tolist())
-    return least[0] + X.get("second", 0.35) * min(least[1] - least[0], 10) if len(least) > 1 and least[0] < inf else least[0]
-
-
-def _matched_channel(template: Array, heard: Array) -> Array:
-    if not MEAN_SHARE or not len(heard):
-        return template
-    shifted = template.copy()
-    shifted[:, :BANDS] += MEAN_SHARE * (_loud_mean(heard) - _loud_mean(template))
-    return shifted
-
-
-def _loud_mean(rows: Array) -> Array:
-    return np.log(np.exp(rows[:, :BANDS] / 2).mean(axis=0) + 0.3) * 2
+    return (
+        least[0] + X.get("second", 0.35) * min(least[1] - least[0], 10)
+        if len(least) > 1 and least[0] < inf
+        else least[0]
+    )

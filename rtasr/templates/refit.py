@@ -27,6 +27,8 @@ def refit(templates: "Templates", negatives: Sequence[Array]) -> Logistic:
     wrong = [verdict.evidence for samples in negatives for verdict in witness.verdicts(samples)]
     for index in usable[:: 1 + len(usable) // MOST_POSITIVES]:
         witness.set_target(templates.without(index))
-        right += [verdict.evidence for verdict in witness.verdicts(takes[index][1]) if verdict.event.text == takes[index][0]]
+        right += [
+            verdict.evidence for verdict in witness.verdicts(takes[index][1]) if verdict.event.text == takes[index][0]
+        ]
     weights = np.repeat([max(1, 30 / max(len(side), 1)) for side in (right, wrong)], [len(right), len(wrong)])
     return fit_logistic(right + wrong, [True] * len(right) + [False] * len(wrong), shipped_confidence(), 1, weights)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.audio.samples import RATE
 from rtasr.ext.dtw import Warper
 from rtasr.ext.likeness import METRICS, Likeness
 from rtasr.ext.projection import Projection
@@ -15,12 +14,11 @@ from rtasr.storage import Array, require
 
 X = eval("dict(%s)" % os.environ.get("X", ""))
 BANDS = 32
-CEPSTRA = X.get("cep", 16)
-FLOOR = X.get("floor", -10)  # nats under the speech level, in each band
-RESTING = X.get("rest", 0)  # nats above the floor: the origin that the cosine measures from
+FLOOR = -10  # nats under the speech level, in each band
 MOST_BACKGROUND = X.get("bg", 0.8)
 BEAM = 25
-MEAN_SHARE = X.get("mean", 0)  # of a template's mean difference from what was heard, which is put down to the channel
+CEPSTRAL_WEIGHTS = 0.14 * np.append(0.25, np.minimum(np.arange(1, 16), 8) ** 0.7)  # they even out the variances
+SLOPE_WEIGHT = 3.5
 # What brings each distance between unlike frames to about 1, as the cosine's is.
 SCALES = dict(zip(METRICS, (1, 0.17, 0.04, 0.33, 0.1, 0.15, 0.6, 0.15), strict=True))
 
@@ -32,15 +30,14 @@ class Space:
         dct, orders = FeatureConfig(bands=BANDS, cepstra=count).transform(), np.arange(count)
         self.features, self.distance = features, distance
         to_bands = np.kron(np.eye(2), dct.T * np.sqrt(BANDS / features.bands)).reshape(2, count, 2 * BANDS)
-        self.projection = Projection(delta_filters(2), to_bands, np.full(count, 0.0) + (orders == 0) * (FLOOR + RESTING) * features.bands**0.5)
+        self.projection = Projection(delta_filters(2), to_bands, (orders == 0) * FLOOR * features.bands**0.5)
         if distance in METRICS[-3:]:
-            hertz = np.linspace(0, RATE / 2, 2 * BANDS + 1)[1::2]  # prediction on the mel scale, as in PLP
-            transform = np.cos(np.outer(hertz / RATE * 2 * np.pi, np.arange(15))) / BANDS
+            angles = np.linspace(0, np.pi, 2 * BANDS + 1)[1::2]  # prediction on the mel scale, as in PLP
+            transform = np.cos(np.outer(angles, np.arange(15))) / BANDS
         else:
-            weights = np.where(orders, (np.minimum(orders, X.get("top", 8)) + X.get("add", 0)) ** X.get("lift", 0.7), X.get("c0", 0.25)) * X.get("k", 0.14) * (orders < CEPSTRA)
-            slopes = weights * X.get("delta", 3.5) * np.where(orders, 1, X.get("d0", 1))
-            transform = (np.kron(np.eye(2), dct) * np.concatenate([weights, slopes]))[:, :-1]
-        self.likeness = Likeness(self.projection, distance, transform, np.full(BANDS, -RESTING) + X.get("tilt", 0) * np.linspace(-1, 1, BANDS), power, SCALES[distance], X.get("m", 0), X.get("ab", 0))
+            weights = np.outer([1, SLOPE_WEIGHT], CEPSTRAL_WEIGHTS[:count]).ravel()
+            transform = (np.kron(np.eye(2), dct) * weights)[:, :-1]
+        self.likeness = Likeness(self.projection, distance, transform, power, SCALES[distance])
 
 
 class Comparison(NamedTuple):
@@ -54,7 +51,9 @@ class Comparison(NamedTuple):
     ends: Array
 
     @classmethod
-    def of(cls, likeness: Likeness, rows: Array, templates: Sequence[Array], most_background: float = MOST_BACKGROUND) -> "Comparison":
+    def of(
+        cls, likeness: Likeness, rows: Array, templates: Sequence[Array], most_background: float = MOST_BACKGROUND
+    ) -> "Comparison":
         heard, vectors = likeness.vectors(rows, False), likeness.vectors(np.concatenate(templates), True)
         bounds = np.cumsum([0, *map(len, templates)], dtype="i4")
         warper = Warper(likeness, vectors, np.arange(len(vectors), dtype="i4"), bounds, most_background, beam=BEAM)
@@ -63,7 +62,9 @@ class Comparison(NamedTuple):
 
     def distances(self, likeness: Likeness, template: int) -> Array:
         """At each frame of a template's match."""
-        return likeness.distances(self.heard[self.starts[template] : self.ends[template]], self.vectors[self.warper.path(template)])
+        return likeness.distances(
+            self.heard[self.starts[template] : self.ends[template]], self.vectors[self.warper.path(template)]
+        )
 
 
 def padded(rows: Array) -> Array:

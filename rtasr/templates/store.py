@@ -68,7 +68,7 @@ class Templates:
         return counts
 
     def add(self, word: str, samples: Any, sample_rate: float = RATE) -> None:
-        """Raises ValueError, with the reason, for a take that is silent, clipped, too short or long, or unlike the others."""
+        """Raises ValueError for a take that is silent, clipped, too short or long, or unlike the others."""
         require(isinstance(word, str) and word.strip(), "the word needs a name")
         check_rate(sample_rate)
         word, audio, step = " ".join(word.split()), to_mono(samples), self._space.features.step
@@ -92,7 +92,11 @@ class Templates:
         """The pairs of words that are too alike to be told apart well: all of them, or those with `word`."""
         spreads = {one: self._spread(one) for one in self.words}
         pairs = [pair for pair in combinations(spreads, 2) if word is None or word in pair]
-        return [(a, b) for a, b in pairs if self._distance(self._rows(a), self._rows(b)) < ALIKE * max(spreads[a], spreads[b], 0.15)]
+        return [
+            (a, b)
+            for a, b in pairs
+            if self._distance(self._rows(a), self._rows(b)) < ALIKE * max(spreads[a], spreads[b], 0.15)
+        ]
 
     def refit(self, negatives: Iterable[Any], sample_rate: float = RATE) -> None:
         """Fits the confidence to these takes, and to recordings of sounds and words that must not fire."""
@@ -113,7 +117,9 @@ class Templates:
         """Replaces the file only once the new one is whole."""
         audio = [take.samples for take in self._takes]
         samples, words = np.concatenate([np.zeros(0, "i2"), *audio]), [take.word for take in self._takes]
-        storage.save(path, TemplateFile(words, self.options, self.confidence, np.array(list(map(len, audio)), "i4"), samples))
+        storage.save(
+            path, TemplateFile(words, self.options, self.confidence, np.array(list(map(len, audio)), "i4"), samples)
+        )
 
     @classmethod
     def load(cls, path: StrPath) -> "Templates":
@@ -143,7 +149,11 @@ class Templates:
 
     def _spread(self, word: str) -> float:
         rows = self._rows(word)[:5]
-        return float(np.mean([self._distance([take], rows[:i] + rows[i + 1 :]) for i, take in enumerate(rows)])) if rows[1:] else 0
+        return (
+            float(np.mean([self._distance([take], rows[:i] + rows[i + 1 :]) for i, take in enumerate(rows)]))
+            if rows[1:]
+            else 0
+        )
 
 
 class Spotted:

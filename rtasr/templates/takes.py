@@ -4,19 +4,19 @@ import numpy as np
 
 from rtasr.audio.samples import RATE
 from rtasr.storage import Array, require
-from rtasr.templates.space import BANDS, RESTING, Space, X
+from rtasr.templates.space import BANDS, Space
 
 LONGEST_TAKE = 30  # seconds of recording
 SHORTEST_WORD, LONGEST_WORD = 0.13, 4.0
 LEAST_RANGE = 1.2  # nats between the loudest and the quietest moment
 CLIPPED_SHARE = 0.02
-MARGIN = X.get("margin", 2)  # frames kept on each side
-WEAK, STRONG = X.get("weak", 0.08), 0.4  # shares of the greatest loudness
+MARGIN = 2  # frames kept on each side
+WEAK, STRONG = 0.08, 0.4  # shares of the greatest loudness
 WEAK_GAP, STRONG_GAP = 12, 45  # frames across which such sounds still belong to the word
 
 
 def word_rows(space: Space, samples: Array) -> tuple[Array, int]:
-    """The rows of the word in 16 kHz samples, and its first frame. Raises ValueError with the reason if there is none."""
+    """The rows of the word in 16 kHz samples, and its first frame. Raises ValueError if there is none."""
     frames = space.features.analyse(samples)
     _, levels, silent = frames.arrays()
     require(len(samples) >= SHORTEST_WORD * RATE, "the take is too short")
@@ -26,7 +26,7 @@ def word_rows(space: Space, samples: Array) -> tuple[Array, int]:
     require(stands_out, "the take is silent or only noise: no word stands out")
     rows = space.projection.features(environment, 0, frames.count)
     noise = rows[(levels <= environment.quiet) & (silent == 0), :BANDS]
-    floor = np.maximum(noise.mean(axis=0) + 1, -RESTING) if len(noise) >= 15 and frames.count >= 45 else -RESTING
+    floor = np.maximum(noise.mean(axis=0) + 1, 0) if len(noise) >= 15 and frames.count >= 45 else 0
     loudness = np.maximum(rows[:, :BANDS] - floor, 0).mean(axis=1) * (silent == 0)
     require(loudness.max() > 0.3, "the take is silent or only noise: no word stands out")
     first = last = int(np.where(silent, -np.inf, levels).argmax())
@@ -44,7 +44,10 @@ def check_word(samples: Array) -> None:
     """Of the samples of the word alone."""
     seconds, sizes = len(samples) / RATE, np.abs(samples)
     require(seconds >= SHORTEST_WORD, f"the take is too short: the word lasts {seconds:.2f} s")
-    require(seconds <= LONGEST_WORD, f"the take is too long: the sound lasts {seconds:.1f} s, and the limit is {LONGEST_WORD:g} s")
+    require(
+        seconds <= LONGEST_WORD,
+        f"the take is too long: the sound lasts {seconds:.1f} s, and the limit is {LONGEST_WORD:g} s",
+    )
     require(sizes.max() > 4 / 32768, "the take is silent")
 
 

@@ -30,7 +30,9 @@ def pronouncer_of(model: Model) -> Pronouncer:
 
 def transcript_graph(model: Model, text: str) -> Graph:
     """Every pronunciation of each word, with optional silence between them."""
-    return compile_graph(WordAutomaton.chain(tokens(text)), pronouncer_of(model).readings, model.tree, model.stay, Costs())
+    return compile_graph(
+        WordAutomaton.chain(tokens(text)), pronouncer_of(model).readings, model.tree, model.stay, Costs()
+    )
 
 
 def align_shard(shard: Shard, model: Model) -> list[str]:

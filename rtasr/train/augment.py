@@ -56,7 +56,9 @@ class Augmenter:
         if conditions.synthetic:
             length = BANK_SECONDS * RATE
             makers = [sounds.steady] * 5 + [sounds.clatter] * 5 + [sounds.music]
-            self.made = [make(length, random) for make in makers] + [sounds.babble(length, speech, random) for _ in range(5)]
+            self.made = [make(length, random) for make in makers] + [
+                sounds.babble(length, speech, random) for _ in range(5)
+            ]
             self.rooms = [sounds.room(random) for _ in range(32)]
             self.microphones = [sounds.microphone(random) for _ in range(48)]
 
@@ -73,7 +75,7 @@ class Augmenter:
     def room(self) -> Array | None:
         recorded, random = self.conditions.rooms, self.random
         if recorded and (not self.rooms or random.random() < 0.35):
-            return self._read(recorded[random.integers(len(recorded))])
+            return self._read(recorded[int(random.integers(len(recorded)))])
         return self.rooms[random.integers(len(self.rooms))] if self.rooms else None
 
     def __call__(self, samples: Array) -> Version:
@@ -85,13 +87,18 @@ class Augmenter:
         lead, tail = (random.uniform(0, conditions.margin * noisy, 2) * 100).astype(int) * (RATE // 100)
         samples = np.pad(samples, (lead, tail))
         response = self.microphones[random.integers(len(self.microphones))]
-        if random.random() < (conditions.room_share if noisy else 1 - conditions.dry_share) and (room := self.room()) is not None:
+        if (
+            random.random() < (conditions.room_share if noisy else 1 - conditions.dry_share)
+            and (room := self.room()) is not None
+        ):
             response = signal.convolve(response, room)
         if len(response) > 1:
             samples = signal.oaconvolve(samples, response)[: len(samples)]
         snr = random.uniform(*conditions.snr) if noisy else random.uniform(30, 60)
         noise = self.noise(len(samples))
         if self.made and random.random() < 0.5:  # under a bark or a sneeze, a room is never silent
-            noise = noise + sounds.excerpt(self.made[random.integers(5)], len(samples), random) * np.float32(random.uniform(0.03, 0.5))
+            noise = noise + sounds.excerpt(self.made[random.integers(5)], len(samples), random) * np.float32(
+                random.uniform(0.03, 0.5)
+            )
         gain = np.sqrt(speech_power(samples) / 10 ** (snr / 10))
         return Version(samples + noise * np.float32(gain), speed, int(lead))

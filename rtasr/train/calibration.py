@@ -9,8 +9,8 @@ import numpy as np
 
 from rtasr.acoustic.confidence import Confidence, Logistic
 from rtasr.acoustic.model import Model
-from rtasr.storage import Array
 from rtasr.search.logistic import fit_logistic
+from rtasr.storage import Array
 from rtasr.train.shards import add_up, map_shards
 from rtasr.train.trials import Outcome, Trials, run_trials
 from rtasr.train.workspace import Workspace
@@ -37,7 +37,14 @@ def with_confidence(model: Model, trials: Trials) -> Model:
         keyword = _at_false_rate(keyword, trials)
     for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
         right, wrong = ([judge(one.evidence) >= 0.5 for one in outcomes if one.right == side] for side in (True, False))
-        log.info("  %s: accepts %d of %d right results and %d of %d wrong ones", name, sum(right), len(right), sum(wrong), len(wrong))
+        log.info(
+            "  %s: accepts %d of %d right results and %d of %d wrong ones",
+            name,
+            sum(right),
+            len(right),
+            sum(wrong),
+            len(wrong),
+        )
     return replace(model, confidence=replace(model.confidence, command=command, keyword=keyword, word=word))
 
 
@@ -59,7 +66,7 @@ def _at_false_rate(judge: Logistic, trials: Trials) -> Logistic:
         if not right and evidence["length"] >= 0:
             worst[occasion] = max(worst.get(occasion, 1e-9), judge(evidence))
     hits = [one.evidence["length"] >= 0 for one in trials.keywords if one.right]
-    allowed = round(FALSE_PER_KEYWORD_HOUR * trials.keyword_hours * np.mean(hits or [0]))
+    allowed = round(FALSE_PER_KEYWORD_HOUR * trials.keyword_hours * np.mean(hits or [False]))
     if len(worst) <= allowed:
         return judge
     edge = min(sorted(worst.values())[-1 - allowed], 1 - 1e-9)

@@ -30,9 +30,15 @@ WINDOW = 24  # frames that share one estimate of the environment
 FRAMES_PER_ROW = 4
 
 
-def stream_examples(job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions, center: Array, scale: Array) -> tuple[Array, Array]:
+def stream_examples(
+    job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions, center: Array, scale: Array
+) -> tuple[Array, Array]:
     shard, utterances, turn = job
-    random, features, audio = np.random.default_rng([shard.number, 2000 + turn]), model.features, [one.audio() for one in utterances]
+    random, features, audio = (
+        np.random.default_rng([shard.number, 2000 + turn]),
+        model.features,
+        [one.audio() for one in utterances],
+    )
     conditions = replace(conditions, snr=(-2, 25), noisy_share=0.85, room_share=0.4, dry_share=0.6, margin=1.5)
     augmenter, detector = Augmenter(conditions, audio, random), Detector(center, scale)
     rows, labels = [np.zeros((0, INPUTS), "f2")], [np.zeros(0, int)]
@@ -58,18 +64,23 @@ def stream_examples(job: tuple[Shard, Sequence[Utterance], int], model: Model, c
             labels.append(targets)
         if random.random() < 0.25:
             frames = features.analyse(augmenter.noise(2 * RATE))
-            for inputs, targets in _windows(detector, features.environment(frames), np.zeros(frames.count // FRAMES_PER_ROW, bool), random):
+            for inputs, targets in _windows(
+                detector, features.environment(frames), np.zeros(frames.count // FRAMES_PER_ROW, bool), random
+            ):
                 rows.append(inputs.astype("f2"))
                 labels.append(targets)
     return np.concatenate(rows), np.concatenate(labels)
 
 
-def _windows(detector: Detector, environment: Environment, speech: Array, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+def _windows(
+    detector: Detector, environment: Environment, speech: Array, random: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
     """A first pass knows the level of only the sound so far; a second knows the utterance's."""
     count = len(speech) * FRAMES_PER_ROW
     for first in range(0, count, WINDOW):
         now = count if random.random() < 0.3 else first + WINDOW + random.integers(12)
-        environment.measure(max(0, first - random.integers(100, 400)), 0 if now == count else first - random.integers(10, 200), now)
+        noise_age, speech_age = int(random.integers(100, 400)), int(random.integers(10, 200))
+        environment.measure(max(0, first - noise_age), 0 if now == count else first - speech_age, now)
         targets = speech[first // FRAMES_PER_ROW : (first + WINDOW) // FRAMES_PER_ROW]
         yield detector.rows(environment, first, len(targets)), targets.astype(int)
 
@@ -77,7 +88,11 @@ def _windows(detector: Detector, environment: Environment, speech: Array, random
 def with_detector(work: Workspace, model: Model) -> Model:
     count, conditions, random = min(model.features.cepstra, CEPSTRA), work.material.conditions, np.random.default_rng(0)
     streams = sum(len(work.groups[shard.number]) for shard in work.shards)
-    jobs = [(shard, work.utterances(shard), turn) for turn in range(max(ROUNDS, min(12, LEAST_STREAMS // streams))) for shard in work.shards]
+    jobs = [
+        (shard, work.utterances(shard), turn)
+        for turn in range(max(ROUNDS, min(12, LEAST_STREAMS // streams)))
+        for shard in work.shards
+    ]
     sample = stream_examples(jobs[0], model, conditions, np.zeros(count), np.ones(count))[0][:, :count].astype("f4")
     center, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + 1e-3)
     steps, network = ceil(len(sample) * len(jobs) / BATCH), Perceptron((INPUTS, *HIDDEN, 2), random)

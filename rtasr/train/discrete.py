@@ -44,13 +44,23 @@ def _as_heard(shards: Sequence[Shard]) -> list[Shard]:
 def with_codebooks(shards: Sequence[Shard], model: Model) -> Model:
     space = model.gmm.space
     parts = max(1, space.transform.shape[2] // PART_DIMS)
-    dealt = np.arange(parts * PART_DIMS).reshape(PART_DIMS, parts).T.ravel()  # each part gets strong and weak dimensions
+    dealt = (
+        np.arange(parts * PART_DIMS).reshape(PART_DIMS, parts).T.ravel()
+    )  # each part gets strong and weak dimensions
     space = replace(space, transform=np.ascontiguousarray(space.transform[:, :, dealt]))
     projection = space.projection()
-    rows = np.concatenate([projection.features(take.environment, 0, take.length)[::5] for shard in shards for take in shard.takes(model.features)])
+    rows = np.concatenate(
+        [
+            projection.features(take.environment, 0, take.length)[::5]
+            for shard in shards
+            for take in shard.takes(model.features)
+        ]
+    )
     books = [lbg(part, CODEWORDS)[0] for part in np.split(rows, parts, axis=1)]
     codebooks = np.array([book[: min(map(len, books))] for book in books], "f4")
-    return replace(model, acoustics=Discrete(space, COST_STEP, codebooks, np.zeros((*codebooks.shape[:2], len(model.stay)), "u1")))
+    return replace(
+        model, acoustics=Discrete(space, COST_STEP, codebooks, np.zeros((*codebooks.shape[:2], len(model.stay)), "u1"))
+    )
 
 
 def count(shard: Shard, model: Model, baum_welch: bool) -> Counts:

@@ -68,7 +68,7 @@ class Progress:
 
 def gather(job: tuple[Shard, dict[int, float]], model: Model, criterion: str, chosen: Selection) -> Statistics:
     shard, utterance_weights = job
-    scorer, phones = model.scorer(), PhonePosteriors(model.tree)
+    scorer, phones = model.gmm_scorer(), PhonePosteriors(model.tree)
     accumulator, (numerator, denominator, likelihood) = Accumulator(scorer), (new_sums(model) for _ in range(3))
     objective, count = 0.0, 0
     for take, lattice, reference in takes_with_lattices(shard, model):
@@ -89,14 +89,19 @@ def gather(job: tuple[Shard, dict[int, float]], model: Model, criterion: str, ch
 
 
 def survey(shard: Shard, model: Model, plan: Plan) -> Survey:
-    scorer, phones = model.scorer(), PhonePosteriors(model.tree)
+    scorer, phones = model.gmm_scorer(), PhonePosteriors(model.tree)
     found = Survey([], np.zeros(len(selection.MARGIN_BINS) - 1), np.zeros(2), [])
     for take, lattice, reference in takes_with_lattices(shard, model):
         scorer.adapt(take.environment)
         costs = rescore(scorer, lattice.segments)
         wanted = demand(plan.criterion, lattice, reference, costs)
         found.accuracies.append(wanted.objective / wanted.phones)
-        found.margins[:] += np.histogram(np.abs(wanted.advantages), len(found.margins), (0, selection.MARGIN_BINS[-1]), weights=np.abs(wanted.weights))[0]
+        found.margins[:] += np.histogram(
+            np.abs(wanted.advantages),
+            len(found.margins),
+            (0, selection.MARGIN_BINS[-1]),
+            weights=np.abs(wanted.weights),
+        )[0]
         found.frame_loss[:] += selection.frame_loss(phones.table(lattice, wanted, reference)[1], phones.phones)
         if "ul" in plan.selection:
             found.rivals.append((take.number, selection.rival_posteriors(lattice, reference, costs)))
@@ -117,24 +122,38 @@ def iterations(model: Model, shards: Sequence[Shard], plan: Plan, unigram: Unigr
 
 
 def _iterate(model: Model, shards: Sequence[Shard], plan: Plan, iteration: int, progress: Progress) -> Progress:
-    chosen, weights = Selection(), [{} for _ in shards]
+    chosen, weights = Selection(), [dict[int, Array]() for _ in shards]
     if plan.selection:
-        surveys = list(map_shards("survey", survey, shards if "ul" in plan.selection else shards[:SURVEYED_SHARDS], model, plan))
+        surveys = list(
+            map_shards("survey", survey, shards if "ul" in plan.selection else shards[:SURVEYED_SHARDS], model, plan)
+        )
         whole = add_up(iter(surveys))
         progress = replace(progress, margin=progress.margin or Selection.margin_of(whole))
         chosen = Selection.plan(plan.selection, iteration, whole, progress.margin)
         if "ul" in plan.selection:
             posteriors = np.array([row for _, row in whole.rivals])
-            boosting, values = selection.boost_utterances(progress.boosting if iteration else np.ones_like(posteriors[:, 1:]), posteriors)
+            boosting, values = selection.boost_utterances(
+                progress.boosting if iteration else np.ones_like(posteriors[:, 1:]), posteriors
+            )
             progress, each = replace(progress, boosting=boosting), iter(values.tolist())
             weights = [{number: next(each) for number, _ in one.rivals} for one in surveys]
     sums = add_up(map_shards(plan.name, gather, list(zip(shards, weights, strict=True)), model, plan.criterion, chosen))
     require(sums.phones, "no utterance has a lattice")
     objective, current, before = sums.objective / sums.phones, progress.mixtures, progress.before
-    log.info("%s %d: objective %.4f a phone, numerator %.0f, denominator %.0f", plan.name, iteration + 1, objective, *(one[:, 0].sum() for one in sums[:2]))
+    log.info(
+        "%s %d: objective %.4f a phone, numerator %.0f, denominator %.0f",
+        plan.name,
+        iteration + 1,
+        objective,
+        *(one[:, 0].sum() for one in sums[:2]),
+    )
     if objective < progress.objective:  # the step was too long: take half of it, and shorter ones from now on
-        halfway = {name: (getattr(current, name) + getattr(before, name)) / 2 for name in ("weights", "means", "variances")}
+        halfway = {
+            name: (getattr(current, name) + getattr(before, name)) / 2 for name in ("weights", "means", "variances")
+        }
         return replace(progress, mixtures=replace(current, **halfway), damping=2 * progress.damping)
     floor = variance_floor(sums.numerator + sums.denominator)
-    updated = extended_baum_welch(current, sums.numerator, sums.denominator, sums.likelihood, plan.tau, progress.damping, floor)
+    updated = extended_baum_welch(
+        current, sums.numerator, sums.denominator, sums.likelihood, plan.tau, progress.damping, floor
+    )
     return replace(progress, mixtures=updated, before=current, objective=objective)

@@ -25,9 +25,15 @@ def least_damping(means: Array, variances: Array, difference: Array) -> Array:
 
 
 def extended_baum_welch(
-    mixtures: Mixtures, numerator: Array, denominator: Array, prior: Array, tau: float, damping: float, floor: Array | float
+    mixtures: Mixtures,
+    numerator: Array,
+    denominator: Array,
+    prior: Array,
+    tau: float,
+    damping: float,
+    floor: Array | float,
 ) -> Mixtures:
-    """`tau` frames of the estimate from `prior` join the numerator. `damping` is the E in D = E times the denominator."""
+    """`tau` frames of the estimate from `prior` join the numerator. D is `damping` times the denominator."""
     own = own_moments(mixtures)
     smoothing = np.where(prior[:, :1] >= 1, prior / np.maximum(prior[:, :1], 1), own)
     difference = numerator - denominator + tau * smoothing
@@ -36,7 +42,9 @@ def extended_baum_welch(
     moves = (numerator[:, :1] + denominator[:, :1] > 0) & (count > 1e-10)
     means = np.divide(first, count, out=mixtures.means.copy(), where=moves)
     variances = np.where(moves, np.maximum(second / np.where(moves, count, 1) - means**2, floor), mixtures.variances)
-    return replace(mixtures, means=means, variances=variances, weights=new_weights(mixtures, numerator[:, 0], denominator[:, 0]))
+    return replace(
+        mixtures, means=means, variances=variances, weights=new_weights(mixtures, numerator[:, 0], denominator[:, 0])
+    )
 
 
 def new_weights(mixtures: Mixtures, numerator: Array, denominator: Array, prior: float = WEIGHT_PRIOR) -> Array:

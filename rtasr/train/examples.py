@@ -25,20 +25,32 @@ def network_features(features: FeatureConfig) -> FeatureConfig:
 
 
 def fresh_examples(
-    job: tuple[Shard, Sequence[Utterance]], features: FeatureConfig, tree: ContextTree, conditions: Conditions, epoch: int
+    job: tuple[Shard, Sequence[Utterance]],
+    features: FeatureConfig,
+    tree: ContextTree,
+    conditions: Conditions,
+    epoch: int,
 ) -> tuple[Array, Array]:
     """Inputs (steps, size) and the pdfs of each step's frames, for one new version of each utterance."""
     (shard, utterances), features = job, network_features(features)
     random, inputs = np.random.default_rng([shard.number, 1000 + epoch]), Inputs(features.transform().T)
-    conditions = replace(conditions, snr=(conditions.snr[0] - 3, conditions.snr[1]), noisy_share=0.7, room_share=0.4, dry_share=0.6)
+    conditions = replace(
+        conditions, snr=(conditions.snr[0] - 3, conditions.snr[1]), noisy_share=0.7, room_share=0.4, dry_share=0.6
+    )
     recordings = augmented([utterance.audio() for utterance in utterances], features, conditions, random)
-    alignments, rows, labels = shard.alignments(), [np.zeros((0, inputs.size), "f2")], [np.zeros((0, FRAMES_PER_STEP), "i2")]
+    alignments, rows, labels = (
+        shard.alignments(),
+        [np.zeros((0, inputs.size), "f2")],
+        [np.zeros((0, FRAMES_PER_STEP), "i2")],
+    )
     segments = alignments.segments(tree, recordings)
     for number in range(len(utterances)):
         if len(path := segments[alignments.bounds[number] : alignments.bounds[number + 1]]):
             steps = inputs.rows(features.measured(recordings.frames(number)))
             rows.append(masked(steps, random).astype("f2"))
-            labels.append(per_frame(path, path["pdfs"].astype("i2"), FRAMES_PER_STEP * len(steps)).reshape(len(steps), -1))
+            labels.append(
+                per_frame(path, path["pdfs"].astype("i2"), FRAMES_PER_STEP * len(steps)).reshape(len(steps), -1)
+            )
     return np.concatenate(rows), np.concatenate(labels)
 
 

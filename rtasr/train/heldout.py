@@ -36,16 +36,22 @@ def count_errors(shard: Shard, model: Model, unigram: Unigram) -> Errors:
         scorer.adapt(take.environment)
         search.search(0, take.length)
         path = search.path()
-        found.append(Errors.of(unigram.numbered(texts[take.number]), [] if path is None else path["word"][path["word"] >= 0].tolist()))
+        found.append(
+            Errors.of(
+                unigram.numbered(texts[take.number]), [] if path is None else path["word"][path["word"] >= 0].tolist()
+            )
+        )
     return add_up(iter(found))
 
 
 def best_model(candidates: Iterable[tuple[str, Model]], shards: Sequence[Shard], unigram: Unigram) -> Model:
     """The one with the fewest errors; the earliest on a tie, and so the first if there is nothing to test on."""
-    results = []
+    results: list[tuple[int, int, str, Model]] = []
     for name, model in candidates:
         errors = add_up(map_shards("held-out", count_errors, shards, model, unigram)) if shards else Errors(0, 0, 0)
-        log.info("%s: %.2f%% word errors on held-out speech, %d of them insertions", name, errors.percent, errors.insertions)
+        log.info(
+            "%s: %.2f%% word errors on held-out speech, %d of them insertions", name, errors.percent, errors.insertions
+        )
         results.append((errors.errors, len(results), name, model))
     _, _, name, model = min(results)
     log.info("keeping %s", name)

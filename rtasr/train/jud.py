@@ -12,7 +12,6 @@ from rtasr.features.codebook import lbg
 from rtasr.features.config import FeatureConfig
 from rtasr.noise.methods import JudTables
 from rtasr.storage import Array
-
 from rtasr.train.likelihood import with_mixtures
 from rtasr.train.mixtures import Mixtures
 
@@ -29,7 +28,10 @@ def with_jud(model: Model, classes: int = CLASSES, knots: int = KNOTS) -> Model:
     statics = mixtures.means @ _back_projection(space)[: len(space.center)].T
     silence, used = mixtures.pdfs == SILENCE, mixtures.weights > 0
     quiet_classes, labels = classes // 6, np.zeros(len(used), int)
-    for chosen, count, first in ((used & silence, quiet_classes, 0), (used & ~(silence & bool(quiet_classes)), classes - quiet_classes, quiet_classes)):
+    for chosen, count, first in (
+        (used & silence, quiet_classes, 0),
+        (used & ~(silence & bool(quiet_classes)), classes - quiet_classes, quiet_classes),
+    ):
         if count:
             labels[chosen] = first + lbg(statics[chosen], count)[1]
     labels[used] = np.unique(labels[used], return_inverse=True)[1]
@@ -61,14 +63,18 @@ def class_moments(space: FeatureSpace, mixtures: Mixtures) -> tuple[Array, Array
         shares, means = mixtures.weights[members] / mixtures.weights[members].sum(), mixtures.means[members]
         statics.append(back[:cepstra] @ (shares @ means))
         offsets = means - statics[-1] @ transform[:cepstra]
-        moments.append(back @ ((offsets.T * shares) @ offsets + np.diag(shares @ mixtures.variances[members])) @ back.T + unseen)
+        moments.append(
+            back @ ((offsets.T * shares) @ offsets + np.diag(shares @ mixtures.variances[members])) @ back.T + unseen
+        )
     return np.array(statics), np.array(moments)
 
 
 def white_covariance(features: FeatureConfig, space: FeatureSpace) -> Array:
     """Of the stacked cepstra of steady noise, which hardly depends on its colour."""
     frames = features.analyse(np.random.default_rng(0).standard_normal(60 * RATE, np.float32))
-    return np.cov(space.projection().stacked(features.measured(frames))[:, :, : features.cepstra].reshape(frames.count, -1).T)
+    return np.cov(
+        space.projection().stacked(features.measured(frames))[:, :, : features.cepstra].reshape(frames.count, -1).T
+    )
 
 
 def tabulate(features: FeatureConfig, space: FeatureSpace, statics: Array, moments: Array, knots: int) -> JudTables:
@@ -89,7 +95,9 @@ def tabulate(features: FeatureConfig, space: FeatureSpace, statics: Array, momen
     filters, cepstra = np.indices(space.transform.shape[:2]).reshape(2, -1)
     groups = np.unique(filters * 4 + np.searchsorted(CEPSTRAL_GROUPS, cepstra, "right"), return_inverse=True)[1]
     members = groups[:, None] == np.arange(-1, groups.max() + 1)  # the empty first group always has variation 1
-    noises = np.array([white - np.diag(np.diag(white)), *(np.diag(np.diag(white) * member) for member in members.T[1:])])
+    noises = np.array(
+        [white - np.diag(np.diag(white)), *(np.diag(np.diag(white) * member) for member in members.T[1:])]
+    )
     return JudTables(
         BETA,
         VARIANCE_FLOOR,
@@ -102,5 +110,7 @@ def tabulate(features: FeatureConfig, space: FeatureSpace, statics: Array, momen
         folded(paired(moments) - variances[:, None, None] * scales[:, :, None] * scales[:, None]),
         folded(paired(noises)),
         slopes[:, 0].astype("f4"),
-        (members / np.diag(white)[:, None] / np.maximum(members.sum(axis=0), 1)).reshape(*space.transform.shape[:2], -1).astype("f4"),
+        (members / np.diag(white)[:, None] / np.maximum(members.sum(axis=0), 1))
+        .reshape(*space.transform.shape[:2], -1)
+        .astype("f4"),
     )

@@ -79,7 +79,9 @@ def reference_path(take: Take, word_numbers: Sequence[int], unigram: Unigram, mo
     path = path[path["end"] > path["start"]]
     ends, settings = path["word"] >= 0, model.search
     path["word"][ends] = np.array(word_numbers)[path["word"][ends]]
-    path["graph"] = np.log(model.stay / (1 - model.stay))[path["pdfs"]].sum(axis=1) + settings.silence_cost * (path["unit"] == 0)
+    path["graph"] = np.log(model.stay / (1 - model.stay))[path["pdfs"]].sum(axis=1) + settings.silence_cost * (
+        path["unit"] == 0
+    )
     path["graph"][ends] += settings.lm_scale * unigram.costs[path["word"][ends]] + settings.word_cost
     return path
 

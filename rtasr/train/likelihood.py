@@ -30,7 +30,9 @@ class Occupancy(NamedTuple):
 
     @classmethod
     def of(cls, frames: Array, pdfs: Array, weights: Array) -> "Occupancy":
-        return cls(*(np.ascontiguousarray(values, dtype) for values, dtype in ((frames, "i4"), (pdfs, "i4"), (weights, "f4"))))
+        return cls(
+            *(np.ascontiguousarray(values, dtype) for values, dtype in ((frames, "i4"), (pdfs, "i4"), (weights, "f4")))
+        )
 
     @classmethod
     def aligned(cls, pdfs: Array) -> "Occupancy":
@@ -54,7 +56,7 @@ def new_sums(model: Model) -> Array:
 
 def expect(shard: Shard, model: Model, baum_welch: bool = False, longest: int | None = None, thinning: int = 1) -> Sums:
     """Silence and garbage have frames to spare and are dear to score, so they can see one batch in `thinning`."""
-    scorer = model.scorer()
+    scorer = model.gmm_scorer()
     accumulator, sums, visits = Accumulator(scorer), new_sums(model), np.zeros((2, len(model.stay)))
     likelihood = frames = 0.0
     for occupancy in occupancies(shard, model, scorer, visits, baum_welch, longest):

@@ -46,7 +46,13 @@ class Mixtures:
         lanes = np.diff(first_block) * BLOCK
         weights = np.zeros(lanes.sum())
         weights[first_block[:-1] * BLOCK] = 1
-        return cls(first_block, weights, np.repeat(means, lanes, 0), np.repeat(variances, lanes, 0), np.zeros(len(weights), "u1"))
+        return cls(
+            first_block,
+            weights,
+            np.repeat(means, lanes, 0),
+            np.repeat(variances, lanes, 0),
+            np.zeros(len(weights), "u1"),
+        )
 
     @classmethod
     def unpack(cls, gaussians: Gaussians) -> "Mixtures":
@@ -82,9 +88,13 @@ class Mixtures:
         )
 
     def split(self, counts: Array, wanted: Array, random: np.random.Generator) -> "Mixtures":
-        """Splits each pdf's heaviest Gaussian until it has as many as wanted, as far as its `counts` of frames allow."""
-        weights, means, variances, classes = (one.copy() for one in (self.weights, self.means, self.variances, self.classes))
-        for pdf, (first, end) in enumerate(zip(self.first_block[:-1] * BLOCK, self.first_block[1:] * BLOCK, strict=True)):
+        """Splits each pdf's heaviest Gaussian until it has as many as wanted, or its `counts` of frames allow."""
+        weights, means, variances, classes = (
+            one.copy() for one in (self.weights, self.means, self.variances, self.classes)
+        )
+        for pdf, (first, end) in enumerate(
+            zip(self.first_block[:-1] * BLOCK, self.first_block[1:] * BLOCK, strict=True)
+        ):
             own = weights[first:end]
             for free in first + np.flatnonzero(own == 0)[: max(0, wanted[pdf] - np.count_nonzero(own))]:
                 heaviest = first + own.argmax()
@@ -103,9 +113,13 @@ class Mixtures:
         return means, self.by_pdf(weights * (self.variances + self.means**2)) - means**2
 
     def softly_tied(self, neighbours: int = 2) -> "Mixtures":
-        """Each speech pdf also gets the Gaussians of its nearest pdfs. Only the weights should be trained after that."""
+        """Each speech pdf also gets the Gaussians of its nearest pdfs. After that, train only the weights."""
         means, variances = self.merged()
-        spread = (means**2 + variances) @ (1 / variances).T - 2 * means @ (means / variances).T + (means**2 / variances).sum(axis=1)
+        spread = (
+            (means**2 + variances) @ (1 / variances).T
+            - 2 * means @ (means / variances).T
+            + (means**2 / variances).sum(axis=1)
+        )
         divergence = spread + spread.T  # symmetric Kullback-Leibler, but for a constant
         divergence[:, : GARBAGE + 1] = np.inf
         np.fill_diagonal(divergence, -np.inf)
@@ -117,7 +131,9 @@ class Mixtures:
             shares += [np.full(len(span), 0.25 if place else 1) for place, span in enumerate(spans)]
             sizes.append(sum(map(len, spans)) // BLOCK)
         rows = np.concatenate(lanes)
-        tied = Mixtures(np.cumsum([0, *sizes]), self.weights[rows], self.means[rows], self.variances[rows], self.classes[rows])
+        tied = Mixtures(
+            np.cumsum([0, *sizes]), self.weights[rows], self.means[rows], self.variances[rows], self.classes[rows]
+        )
         return replace(tied, weights=tied.normalised(tied.weights * np.concatenate(shares)))
 
     def reweighted(self, sums: Array) -> "Mixtures":

@@ -34,7 +34,9 @@ class Stage(nn.Module):
     def __init__(self, inputs: int, shape: Shape) -> None:
         super().__init__()
         self.shape, depth = shape, inputs * len(shape.offsets)
-        self.weights = nn.LSTM(depth, shape.outputs, batch_first=True) if shape.kind == "lstm" else nn.Linear(depth, shape.outputs)
+        self.weights = (
+            nn.LSTM(depth, shape.outputs, batch_first=True) if shape.kind == "lstm" else nn.Linear(depth, shape.outputs)
+        )
         self.norm = nn.BatchNorm1d(shape.outputs) if shape.kind == "relu" else None
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -67,7 +67,13 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
             optimiser.step()
             losses.append(loss.item())
             counts += np.bincount(labels.ravel(), minlength=pdfs)
-        log.info("%s epoch %d of %d: cross-entropy %.3f", time.strftime("%H:%M:%S"), epoch + 1, epochs, np.mean(losses or [0]))
+        log.info(
+            "%s epoch %d of %d: cross-entropy %.3f",
+            time.strftime("%H:%M:%S"),
+            epoch + 1,
+            epochs,
+            np.mean(losses or [0]),
+        )
         with storage.replacing(path) as file:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             torch.save(state | {"counts": torch.from_numpy(counts), "epochs": epoch + 1}, file)
@@ -95,13 +101,19 @@ def _batches(gmm: Model, work: Workspace, epoch: int) -> Iterator[tuple[float, A
     """How much of the epoch is done, inputs (chunks, steps, size) and labels (chunks, steps, frames)."""
     random = np.random.default_rng(epoch)
     order = [work.shards[i] for i in random.permutation(len(work.shards))]
-    groups: Sequence[list[Shard]] = [order[first : first + SHARDS_MIXED] for first in range(0, len(order), SHARDS_MIXED)]
+    groups: Sequence[list[Shard]] = [
+        order[first : first + SHARDS_MIXED] for first in range(0, len(order), SHARDS_MIXED)
+    ]
     for number, group in enumerate(tqdm(groups, f"epoch {epoch + 1}", leave=False, disable=None)):
         jobs = [(shard, work.utterances(shard)) for shard in group]
-        made = list(map_shards("examples", fresh_examples, jobs, gmm.features, gmm.tree, work.material.conditions, epoch))
+        made = list(
+            map_shards("examples", fresh_examples, jobs, gmm.features, gmm.tree, work.material.conditions, epoch)
+        )
         rows, labels = (np.concatenate(part) for part in zip(*made, strict=True))
         del made
-        starts = random.permutation(np.arange(random.integers(min(CHUNK, len(rows) // 4 + 1)), len(rows) - CHUNK, CHUNK - UNSCORED))
+        starts = random.permutation(
+            np.arange(random.integers(min(CHUNK, len(rows) // 4 + 1)), len(rows) - CHUNK, CHUNK - UNSCORED)
+        )
         for first in range(0, len(starts) - 1, BATCH):
             steps = starts[first : first + BATCH, None] + np.arange(CHUNK)
             yield (number + first / len(starts)) / len(groups), rows[steps].astype("f4"), labels[steps].astype(np.int64)

@@ -20,7 +20,9 @@ class Perceptron:
     """Rectified layers and a softmax, trained by AdamW."""
 
     def __init__(self, sizes: Sequence[int], random: np.random.Generator) -> None:
-        self.weights = [(random.standard_normal(shape) * np.sqrt(2 / shape[0])).astype("f4") for shape in pairwise(sizes)]
+        self.weights = [
+            (random.standard_normal(shape) * np.sqrt(2 / shape[0])).astype("f4") for shape in pairwise(sizes)
+        ]
         self.biases = [np.zeros(size, "f4") for size in sizes[1:]]
         self.moments = [np.zeros((2, *values.shape), "f4") for values in self.weights + self.biases]
         self.steps = 0

@@ -42,7 +42,12 @@ class Goal:
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, [self.scorer, *([self.plan.label, self.plan.iterations] if self.plan else []), *self.network.values()]))
+        return ".".join(
+            map(
+                str,
+                [self.scorer, *([self.plan.label, self.plan.iterations] if self.plan else []), *self.network.values()],
+            )
+        )
 
 
 def train(folder: Path, material: Material, recipe: Recipe, goal: Goal) -> Model:
@@ -57,7 +62,10 @@ def base_model(work: Workspace, recipe: Recipe) -> Model:
     """Maximum likelihood, with what does not depend on later steps: the front-end compensations and the verifier."""
     steps: list[Step] = [
         ("held-out speakers", partial(align_held_out, work)),
-        ("front-end compensation", lambda model: with_stereo(model, speech_of(work, model, False), work.material.conditions)),
+        (
+            "front-end compensation",
+            lambda model: with_stereo(model, speech_of(work, model, False), work.material.conditions),
+        ),
         ("speech detector", partial(with_detector, work)),
         ("verifier", lambda model: with_verifier(model, work.all_copies, work.copies_of(work.held_out[:2]))),
     ]
@@ -65,7 +73,7 @@ def base_model(work: Workspace, recipe: Recipe) -> Model:
 
 
 def finished(work: Workspace, model: Model, goal: Goal) -> Model:
-    steps = [*goal_steps(work, goal), ("confidence", partial(calibrated, work=work))]
+    steps: list[Step] = [*goal_steps(work, goal), ("confidence", partial(calibrated, work=work))]
     return work.run_steps(goal.name, lambda: model, steps)
 
 
@@ -92,13 +100,19 @@ def speech_of(work: Workspace, model: Model, with_pdfs: bool) -> list[tuple[Arra
     found: list[tuple[Array, Array | None]] = []
     for shard in work.shards[:2]:
         utterances = work.utterances(shard)
-        found += [(utterances[take.number].audio(), take.pdfs() if with_pdfs else None) for take in shard.takes(model.features, model.tree)]
+        found += [
+            (utterances[take.number].audio(), take.pdfs() if with_pdfs else None)
+            for take in shard.takes(model.features, model.tree)
+        ]
     return found
 
 
 def discriminated(work: Workspace, plan: Plan, model: Model) -> Model:
     """The iteration that held-out speech likes best, which may be none."""
-    unigram, tested = Unigram(work.shards + work.held_out), work.copies_of(work.held_out[:1] if len(work.shards) > 8 else work.held_out)[:4]
+    unigram, tested = (
+        Unigram(work.shards + work.held_out),
+        work.copies_of(work.held_out[:1] if len(work.shards) > 8 else work.held_out)[:4],
+    )
     if not tested:
         log.warning("nothing was held out to choose an iteration with, so the maximum-likelihood model is kept")
         return model

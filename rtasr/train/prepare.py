@@ -42,7 +42,10 @@ def hold_out(corpora: Sequence[Sequence[Utterance]], share: float) -> tuple[list
     held: set[Utterance] = set()
     for corpus in corpora:
         speakers = sorted({utterance.speaker for utterance in corpus})
-        chosen = {speakers[place] for place in shuffled([Path(name).name for name in speakers])[: round(share * len(speakers))]}
+        chosen = {
+            speakers[place]
+            for place in shuffled([Path(name).name for name in speakers])[: round(share * len(speakers))]
+        }
         held.update(utterance for utterance in corpus if utterance.speaker in chosen)
     everything = [utterance for corpus in corpora for utterance in corpus]
     if share and not held:
@@ -68,7 +71,12 @@ def transcript_tokens(text: str) -> list[str]:
 
 
 def prepare_shard(
-    job: tuple[Shard, Sequence[Utterance]], words: Path, guessing: bool, features: FeatureConfig, conditions: Conditions, copies: int
+    job: tuple[Shard, Sequence[Utterance]],
+    words: Path,
+    guessing: bool,
+    features: FeatureConfig,
+    conditions: Conditions,
+    copies: int,
 ) -> Prepared:
     shard, utterances = job
     pronouncer, sources, audio, skipped = Vocabulary(words).pronouncer(guessing=guessing), [], [], []
@@ -81,7 +89,9 @@ def prepare_shard(
     if audio:
         kept = [utterances[source] for source in sources]
         texts = [" ".join(transcript_tokens(one.text)) for one in kept]
-        storage.save(shard.file("text"), Transcripts([one.name for one in kept], [one.speaker for one in kept], texts, sources))
+        storage.save(
+            shard.file("text"), Transcripts([one.name for one in kept], [one.speaker for one in kept], texts, sources)
+        )
         clean = Recordings.of([features.analyse(samples) for samples in audio], [1] * len(audio), [0] * len(audio))
         storage.save(shard.file("features", True), clean)
         for copy in range(1, 1 + copies):
@@ -90,7 +100,9 @@ def prepare_shard(
     return Prepared(len(audio), sum(map(len, audio)) / RATE, skipped)
 
 
-def augmented(audio: Sequence[Array], features: FeatureConfig, conditions: Conditions, random: np.random.Generator) -> Recordings:
+def augmented(
+    audio: Sequence[Array], features: FeatureConfig, conditions: Conditions, random: np.random.Generator
+) -> Recordings:
     frames, speeds, leads = [], [], []
     for version in map(Augmenter(conditions, audio, random), audio):
         frames.append(features.analyse(version.samples))
@@ -102,7 +114,9 @@ def augmented(audio: Sequence[Array], features: FeatureConfig, conditions: Condi
 def _usable_audio(utterance: Utterance, pronouncer: Pronouncer, features: FeatureConfig) -> Array:
     words = transcript_tokens(utterance.text)
     require(words, "the transcript is empty")
-    phones = sum(min(sum(min(map(len, part)) for part in reading) for reading in pronouncer.readings(word)) for word in words)
+    phones = sum(
+        min(sum(min(map(len, part)) for part in reading) for reading in pronouncer.readings(word)) for word in words
+    )
     samples = utterance.audio()
     require(len(samples) <= LONGEST_SECONDS * RATE, f"longer than {LONGEST_SECONDS} s; cut it into sentences")
     require(len(samples) >= (phones * STATES + 5) * features.step, "the audio is too short for the transcript")

@@ -44,7 +44,10 @@ class Recipe:
     features: FeatureConfig = field(default_factory=FeatureConfig, repr=False)
 
     def __post_init__(self) -> None:
-        require(0 < self.states < 60_000 and 0 < self.gaussians <= 128, "there can be 1 to 60,000 states of 1 to 128 Gaussians")
+        require(
+            0 < self.states < 60_000 and 0 < self.gaussians <= 128,
+            "there can be 1 to 60,000 states of 1 to 128 Gaussians",
+        )
 
 
 class Trainer:
@@ -115,22 +118,37 @@ class Trainer:
         which = np.minimum(np.arange(tree.pdf_count), GARBAGE)
         mixtures = Mixtures.single(means[which], variances[which] + 0.01, self.wanted(tree.pdf_count, 8))
         gmm = Gmm(space, mixtures.pack(), NoiseModels(), _channel_deviations(features) * self.recipe.channel)
-        return Model(features, tree, np.full(tree.pdf_count, FIRST_STAY, "f4"), gmm, SearchSettings(silence_bonus=0), folder=self.work.folder)
+        return Model(
+            features,
+            tree,
+            np.full(tree.pdf_count, FIRST_STAY, "f4"),
+            gmm,
+            SearchSettings(silence_bonus=0),
+            folder=self.work.folder,
+        )
 
     def wanted(self, pdfs: int, size: int) -> Array:
         sizes = np.full(pdfs, min(size, self.recipe.gaussians))
         sizes[[SILENCE, GARBAGE]] *= BACKGROUND_SHARE
         return sizes
 
-    def iterate(self, shards: Sequence[Shard], size: int, model: Model, baum_welch: bool = False, longest: int | None = None) -> Model:
+    def iterate(
+        self, shards: Sequence[Shard], size: int, model: Model, baum_welch: bool = False, longest: int | None = None
+    ) -> Model:
         """One step of EM, then splits towards `size` Gaussians a state."""
         thinning = int(np.clip(np.sqrt(self.work.hours(shards) / 2), 1, 5))
-        sums = add_up(map_shards("statistics", expect, shards, model, baum_welch or self.recipe.baum_welch, longest, thinning))
+        sums = add_up(
+            map_shards("statistics", expect, shards, model, baum_welch or self.recipe.baum_welch, longest, thinning)
+        )
         require(sums.frames, "no utterance fits its transcript; check the transcripts and the lexicon")
         mixtures = Mixtures.unpack(model.gmm.gaussians).updated(sums.gaussians, self.recipe.variance_prior)
         counts, random = mixtures.by_pdf(sums.gaussians[:, 0]), np.random.default_rng(size)
         mixtures = mixtures.split(counts, self.wanted(len(counts), size), random)
-        log.info("  %.3f nats a frame of speech, %d Gaussians", sums.likelihood / sums.frames, np.count_nonzero(mixtures.weights))
+        log.info(
+            "  %.3f nats a frame of speech, %d Gaussians",
+            sums.likelihood / sums.frames,
+            np.count_nonzero(mixtures.weights),
+        )
         return with_transitions(with_mixtures(model, mixtures), sums.visits)
 
     def align(self, shards: Sequence[Shard], model: Model, report: bool = False) -> Model:
@@ -157,7 +175,9 @@ class Trainer:
 
     def retie(self, shards: Sequence[Shard], leaves: int, model: Model) -> Model:
         seen = reduce(tying.ContextSums.plus, map_shards("contexts", tying.context_sums, shards, model))
-        tree, sums = tying.grow_tree(model.tree.phones, seen, leaves, max(tying.LEAST_FRAMES, 15 * self.work.hours(shards)))
+        tree, sums = tying.grow_tree(
+            model.tree.phones, seen, leaves, max(tying.LEAST_FRAMES, 15 * self.work.hours(shards))
+        )
         sums[sums[:, 0] < 3] = sums[GARBAGE]  # a phone that never occurs
         means, variances = mean_and_variance(sums)
         room = self.wanted(len(sums), self.recipe.gaussians)
@@ -182,4 +202,7 @@ class Trainer:
 def _channel_deviations(features: FeatureConfig) -> list[float]:
     """The level is known to about 3 dB, and a channel's spectrum is smooth."""
     scale = 1.0 if features.kind == "mfcc" else 1 / 3 / np.sqrt(features.bands)
-    return [float(scale * (2.5 / np.sqrt(order) if order else 0.7 * np.sqrt(features.bands))) for order in range(features.cepstra)]
+    return [
+        float(scale * (2.5 / np.sqrt(order) if order else 0.7 * np.sqrt(features.bands)))
+        for order in range(features.cepstra)
+    ]

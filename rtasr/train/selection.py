@@ -52,7 +52,9 @@ class PhonePosteriors:
         frames, pdfs, weights = spread(lattice.segments, demand.posteriors, len(self.of_pdf))
         truth = lattice.segments[reference]
         right = np.repeat(truth["unit"] >> 2, truth["end"] - truth["start"])
-        table = np.bincount(frames * self.phones + self.of_pdf[pdfs], weights, len(right) * self.phones).reshape(len(right), -1)
+        table = np.bincount(frames * self.phones + self.of_pdf[pdfs], weights, len(right) * self.phones).reshape(
+            len(right), -1
+        )
         return table, table[np.arange(len(right)), right]
 
 
@@ -130,7 +132,13 @@ class Selection:
         return kept * (np.abs(demand.advantages) <= self.margin)
 
     def frame_weights(
-        self, entries: Occupancy, lattice: Lattice, demand: Demand, reference: Array, phones: PhonePosteriors, accumulator: Accumulator
+        self,
+        entries: Occupancy,
+        lattice: Lattice,
+        demand: Demand,
+        reference: Array,
+        phones: PhonePosteriors,
+        accumulator: Accumulator,
     ) -> tuple[Array | float, Array | float]:
         """For each (frame, pdf) of the discriminative statistics, and for each frame of the smoothing ones."""
         weights: Array | float = 1.0

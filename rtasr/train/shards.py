@@ -75,7 +75,10 @@ class Alignments:
     def segments(self, tree: ContextTree, recordings: Recordings) -> Array:
         """On the time scale of one copy."""
         sizes, (lefts, rights) = np.diff(self.bounds), self.contexts()
-        speeds, leads, lengths = (np.repeat(each, sizes)[:, None] for each in (recordings.speeds, recordings.leads, np.diff(recordings.bounds)))
+        speeds, leads, lengths = (
+            np.repeat(each, sizes)[:, None]
+            for each in (recordings.speeds, recordings.leads, np.diff(recordings.bounds))
+        )
         segments, marks = np.zeros(len(self.units), SEGMENT), np.minimum(np.rint(self.marks / speeds) + leads, lengths)
         segments["start"], segments["second"], segments["third"], segments["end"] = marks.T
         segments["unit"], segments["word"] = self.units, self.words

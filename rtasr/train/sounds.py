@@ -45,7 +45,9 @@ def room(random: Generator) -> Array:
     rt60 = np.exp(random.uniform(np.log(0.22), np.log(1.0)))
     seconds = np.arange(int(min(rt60, 0.8) * RATE)) / RATE
     density = np.minimum(1, 0.01 + (seconds / random.uniform(0.02, 0.08)) ** 2)
-    spectrum = fft.rfft(random.standard_normal(len(seconds)) * (random.random(len(seconds)) < density) / np.sqrt(density))
+    spectrum = fft.rfft(
+        random.standard_normal(len(seconds)) * (random.random(len(seconds)) < density) / np.sqrt(density)
+    )
     tail, place = np.zeros(len(seconds)), np.linspace(0, 1, len(spectrum)) ** 0.5 * 3
     for band, share in enumerate(np.linspace(1.15, random.uniform(0.4, 1), 4)):
         part = fft.irfft(spectrum * np.maximum(0, 1 - np.abs(place - band)), len(seconds))
@@ -90,7 +92,9 @@ def music(length: int, random: Generator) -> Array:
         while start < length:
             size = beat * random.choice([1, 1, 2, 4])
             pitch = base * 2 ** (random.choice([0, 2, 4, 5, 7, 9, 11, 12, 14, 16]) / 12)
-            envelope = np.exp(-np.arange(size) / decay) * np.minimum(1, np.minimum(np.arange(size), np.arange(size)[::-1]) / 200)
+            envelope = np.exp(-np.arange(size) / decay) * np.minimum(
+                1, np.minimum(np.arange(size), np.arange(size)[::-1]) / 200
+            )
             sound[start : start + size] += _tone(pitch, size, timbre) * envelope
             start += size
     drums = steady(length, random) * np.exp(-(np.arange(length) % (2 * beat)) / random.uniform(200, 1500))
@@ -98,7 +102,10 @@ def music(length: int, random: Generator) -> Array:
 
 
 def babble(length: int, speech: Sequence[Array], random: Generator) -> Array:
-    voices = [np.concatenate([speech[i] for i in random.integers(len(speech), size=4)]) for _ in range(random.choice([2, 3, 3, 4, 4, 5, 6, 9]))]
+    voices = [
+        np.concatenate([speech[i] for i in random.integers(len(speech), size=4)])
+        for _ in range(random.choice([2, 3, 3, 4, 4, 5, 6, 9]))
+    ]
     return unit_power(np.sum([excerpt(unit_power(voice), length, random) for voice in voices], axis=0))
 
 

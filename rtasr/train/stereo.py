@@ -1,4 +1,4 @@
-"""Fits SPLICE, SPLICE with uncertainty, front-end JUD and stereo model-based JUD, from speech with and without noise."""
+"""Fits SPLICE, with and without uncertainty, front-end JUD and stereo JUD, from speech with and without noise."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,18 +37,28 @@ class Pairs(NamedTuple):
 def make_pairs(model: Model, speech: Sequence[tuple[Array, Array | None]], conditions: Conditions) -> Pairs:
     """`speech` is samples, each with its frames' pdfs if they are known."""
     random, features, space = np.random.default_rng(0), model.features, model.gmm.space
-    augmenter, scorer = Augmenter(conditions, [samples for samples, _ in speech], random), model.scorer("none")
+    augmenter, scorer = Augmenter(conditions, [samples for samples, _ in speech], random), model.gmm_scorer("none")
     projection, parts, frames = space.projection(), [], 0
     for turn in range(len(speech) * len(SNRS)):
         (samples, pdfs), condition = speech[turn % len(speech)], (turn + turn // len(speech)) % len(SNRS)
         margin, clean = MARGIN * features.step, features.measured(features.analyse(samples))
-        noise = augmenter.noise(len(samples) + 2 * margin) * np.sqrt(speech_power(samples) / 10 ** (SNRS[condition] / 10))
+        noise = augmenter.noise(len(samples) + 2 * margin) * np.sqrt(
+            speech_power(samples) / 10 ** (SNRS[condition] / 10)
+        )
         noisy = features.measured(features.analyse((np.pad(samples, margin) + noise).astype("f4")))
         count = clean.frames.count
         scorer.adapt(clean)
-        classes = model.gmm.gaussians.classes.ravel()[scorer.assign(pdfs[:count])] if pdfs is not None else np.zeros(count, int)
+        classes = (
+            model.gmm.gaussians.classes.ravel()[scorer.assign(pdfs[:count])]
+            if pdfs is not None
+            else np.zeros(count, int)
+        )
         tracked = _static_features(model, noisy)
-        part = projection.features(clean, 0, count), projection.features(noisy, MARGIN, MARGIN + count), np.tile(tracked, (count, 1))
+        part = (
+            projection.features(clean, 0, count),
+            projection.features(noisy, MARGIN, MARGIN + count),
+            np.tile(tracked, (count, 1)),
+        )
         labels = np.full(count, noisy.level - noisy.noise_level), np.full(count, condition), classes
         parts.append([values[clean.frames.arrays()[2] == 0] for values in (*part, *labels)])
         if (frames := frames + count) > MOST_FRAMES:
@@ -58,7 +68,9 @@ def make_pairs(model: Model, speech: Sequence[tuple[Array, Array | None]], condi
 
 def _static_features(model: Model, environment: Environment) -> Array:
     space = model.gmm.space
-    return (environment.noise - environment.offsets())[: len(space.center)] @ space.transform[0] - space.center @ space.transform[0]
+    return (environment.noise - environment.offsets())[: len(space.center)] @ space.transform[
+        0
+    ] - space.center @ space.transform[0]
 
 
 class Joint(NamedTuple):
@@ -74,9 +86,16 @@ class Joint(NamedTuple):
     @classmethod
     def of(cls, x: Array, y: Array, labels: Array, groups: int) -> "Joint":
         counts = np.bincount(labels, minlength=groups)[:, None]
-        mean_x, mean_y, xx, yy, xy = (sum_rows(labels, values, groups) / np.maximum(counts, 1) for values in (x, y, x * x, y * y, x * y))
+        mean_x, mean_y, xx, yy, xy = (
+            sum_rows(labels, values, groups) / np.maximum(counts, 1) for values in (x, y, x * x, y * y, x * y)
+        )
         prior = 1 / (counts + 1)  # of unit variance and no noise, so that a group of few frames is left alone
-        return cls(counts, mean_x, mean_y, *(moment + prior for moment in (xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y)))
+        return cls(
+            counts,
+            mean_x,
+            mean_y,
+            *(moment + prior for moment in (xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y)),
+        )
 
 
 def fit_regions(pairs: Pairs, count: int = REGIONS) -> Regions:
@@ -85,21 +104,35 @@ def fit_regions(pairs: Pairs, count: int = REGIONS) -> Regions:
     for _ in range(3):  # from nearest means to likeliest Gaussians, which is how a stream will choose
         joint = Joint.of(x, y, labels, labels.max() + 1)
         weights = np.vstack([-(joint.mean_y / joint.variance_y).T, 0.5 / joint.variance_y.T]).astype("f4")
-        constants = (joint.mean_y**2 / joint.variance_y + np.log(joint.variance_y)).sum(axis=1) / 2 - np.log(joint.counts[:, 0])
-        found = [(np.hstack([part, part**2]) @ weights + constants).argmin(axis=1) for part in np.array_split(y, 1 + len(y) // 8192)]
+        constants = (joint.mean_y**2 / joint.variance_y + np.log(joint.variance_y)).sum(axis=1) / 2 - np.log(
+            joint.counts[:, 0]
+        )
+        found = [
+            (np.hstack([part, part**2]) @ weights + constants).argmin(axis=1)
+            for part in np.array_split(y, 1 + len(y) // 8192)
+        ]
         labels = np.unique(np.concatenate(found), return_inverse=True)[1]
     joint = Joint.of(x, y, labels, labels.max() + 1)
     corrections = corrections_of(joint, pairs.clean.mean(axis=0), pairs.clean.var(axis=0))
-    return Regions((joint.counts[:, 0] / len(y)).astype("f4"), joint.mean_y.astype("f2"), joint.variance_y.astype("f2"), corrections.astype("f2"))
+    return Regions(
+        (joint.counts[:, 0] / len(y)).astype("f4"),
+        joint.mean_y.astype("f2"),
+        joint.variance_y.astype("f2"),
+        corrections.astype("f2"),
+    )
 
 
-def corrections_of(joint: Joint, clean_mean: Array, clean_variance: Array, least_correlation: float = LEAST_CORRELATION) -> Array:
+def corrections_of(
+    joint: Joint, clean_mean: Array, clean_variance: Array, least_correlation: float = LEAST_CORRELATION
+) -> Array:
     """(splice, ud, fe-jud; regions; scale, shift, uncertainty; dims)"""
     shift = joint.mean_x - joint.mean_y
     doubt = np.clip(joint.variance_x + joint.variance_y - 2 * joint.covariance, 0, MOST_UNCERTAINTY * clean_variance)
     scale = clean_variance / (clean_variance - doubt)
     # Where noise masks speech the correlation falls to nothing, and with it all difference between words and silence.
-    slope = joint.variance_x / np.maximum(joint.covariance, least_correlation * np.sqrt(joint.variance_x * joint.variance_y))
+    slope = joint.variance_x / np.maximum(
+        joint.covariance, least_correlation * np.sqrt(joint.variance_x * joint.variance_y)
+    )
     methods = [
         [np.ones_like(shift), shift, np.zeros_like(shift)],
         [scale, scale * (shift - doubt * clean_mean / clean_variance), scale * doubt],
@@ -114,7 +147,9 @@ def fit_classes(pairs: Pairs, classes: int) -> StereoTables:
         chosen = pairs.condition == condition
         joint = Joint.of(pairs.clean[chosen], pairs.noisy[chosen], pairs.classes[chosen], classes)
         scale = joint.covariance / joint.variance_x
-        transforms.append([scale, joint.mean_y - scale * joint.mean_x, np.maximum(joint.variance_y - scale**2 * joint.variance_x, 0)])
+        transforms.append(
+            [scale, joint.mean_y - scale * joint.mean_x, np.maximum(joint.variance_y - scale**2 * joint.variance_x, 0)]
+        )
         snrs.append(np.median(pairs.snr[chosen]))
     return StereoTables(VARIANCE_FLOOR, np.array(snrs, "f4"), np.array(transforms, "f4"))
 

@@ -73,7 +73,9 @@ def hlda(sums: ClassSums, dims: int, sweeps: int = SWEEPS) -> Array:
     rows, (weights, covariances, total) = lda(sums).copy(), sums.covariances()
     shares, size = weights / weights.sum(), len(total)
     trust = (weights / (weights + size))[:, None, None]  # a class of few frames leans on the pooled covariance
-    flat = (trust * covariances + (1 - trust) * np.tensordot(shares, covariances, 1) + 1e-6 * np.eye(size)).reshape(len(shares), -1)
+    flat = (trust * covariances + (1 - trust) * np.tensordot(shares, covariances, 1) + 1e-6 * np.eye(size)).reshape(
+        len(shares), -1
+    )
     for _ in range(sweeps):
         variances = flat @ (rows[:dims, :, None] * rows[:dims, None, :]).reshape(dims, -1).T
         scatters = ((shares[:, None] / variances).T @ flat).reshape(dims, size, size)
@@ -92,7 +94,7 @@ class Scatters(NamedTuple):
 
 
 def mllt_scatters(shard: Shard, model: Model) -> Scatters:
-    scorer, (_, means, variances) = model.scorer("none"), model.gmm.gaussians.unpack()
+    scorer, (_, means, variances) = model.gmm_scorer("none"), model.gmm.gaussians.unpack()
     features, gaussians = [np.zeros((0, means.shape[1]))], [np.zeros(0, int)]
     for take in shard.takes(model.features, model.tree):
         scorer.adapt(take.environment)

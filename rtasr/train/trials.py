@@ -1,5 +1,6 @@
 """Made-up uses of a model: held-out speech, cut into commands, said to recognizers with random vocabularies."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -45,9 +46,11 @@ class Trials(NamedTuple):
     keyword_hours: float
 
 
-def cut_clips(shard: Shard, audio: Sequence[Array], step: int, random: np.random.Generator) -> tuple[list[Clip], list[Clip]]:
+def cut_clips(
+    shard: Shard, audio: Sequence[Array], step: int, random: np.random.Generator
+) -> tuple[list[Clip], list[Clip]]:
     """What was said between pauses, and a few words from the middle of each utterance."""
-    alignments, whole, excerpts = shard.alignments(), [], []
+    alignments, whole, excerpts = shard.alignments(), list[Clip](), list[Clip]()
     for number, text in enumerate(shard.transcripts().texts):
         span, said = slice(*alignments.bounds[number : number + 2]), tokens(text)
         spoken = alignments.units[span] > 0
@@ -58,7 +61,7 @@ def cut_clips(shard: Shard, audio: Sequence[Array], step: int, random: np.random
         starts, ends = marks[first_phones, 0], marks[last_phones, -1]
         gaps = np.concatenate([[2 * starts[0]], starts[1:] - ends[:-1], [200]])
         breaks = [0, *(1 + np.flatnonzero(gaps[1:-1] >= PAUSE)), len(said)]
-        spans = [(whole, first, end) for first, end in zip(breaks, breaks[1:], strict=False) if end - first <= LONGEST_COMMAND]
+        spans = [(whole, first, end) for first, end in itertools.pairwise(breaks) if end - first <= LONGEST_COMMAND]
         for first in random.integers(len(said), size=min(3, len(said) // 3)):
             spans.append((excerpts, first, min(len(said), first + random.choice([1, 1, 1, 2, 2, 3]))))
         for kind, first, end in spans:
@@ -67,13 +70,21 @@ def cut_clips(shard: Shard, audio: Sequence[Array], step: int, random: np.random
                 samples = audio[number][(starts[first] - before) * step : (ends[end - 1] + after + 1) * step].copy()
                 samples[:80] *= np.linspace(0, 1, 80)
                 samples[-80:] *= np.linspace(1, 0, 80)
-                kind.append(Clip(samples, " ".join(said[first:end]), last_phones[end - 1] + 1 - first_phones[first], number))
+                kind.append(
+                    Clip(samples, " ".join(said[first:end]), last_phones[end - 1] + 1 - first_phones[first], number)
+                )
     return whole, excerpts
 
 
 class _Stage:
-    def __init__(self, shard: Shard, utterances: Sequence[Utterance], model: Model, conditions: Conditions, seed: int) -> None:
-        self.model, self.random, self.texts = model, np.random.default_rng([shard.number, seed]), shard.transcripts().texts
+    def __init__(
+        self, shard: Shard, utterances: Sequence[Utterance], model: Model, conditions: Conditions, seed: int
+    ) -> None:
+        self.model, self.random, self.texts = (
+            model,
+            np.random.default_rng([shard.number, seed]),
+            shard.transcripts().texts,
+        )
         self.audio = [utterance.audio() for utterance in utterances]
         self.whole, self.excerpts = cut_clips(shard, self.audio, model.features.step, self.random)
         self.augmenter = Augmenter(replace(conditions, snr=(4, 30), speed_range=0.05), self.audio, self.random)
@@ -86,10 +97,12 @@ class _Stage:
     def some(self, items: Sequence[Clip], count: int) -> list[Clip]:
         return [items[i] for i in self.random.permutation(len(items))[:count]]
 
-    def near_miss(self, text: str, words: Sequence[str]) -> str:
+    def near_miss(self, text: str, words: list[str]) -> str:
         """With its longest word changed, as "lights on" differs from "heater on"."""
         said = text.split()
-        said[int(np.argmax([len(word) + 3 * self.random.random() for word in said]))] = words[self.random.integers(len(words))]
+        said[int(np.argmax([len(word) + 3 * self.random.random() for word in said]))] = words[
+            self.random.integers(len(words))
+        ]
         return " ".join(said)
 
     def commands(self, vocabularies: int) -> Iterator[tuple[Verdict, str]]:
@@ -109,13 +122,17 @@ class _Stage:
             for clip in known + unknown:
                 yield from ((verdict, clip.text) for verdict in witness.verdicts(self.heard_at_home(clip.samples)))
             talk = self.random.integers(len(self.audio))
-            yield from ((verdict, self.texts[talk]) for verdict in witness.verdicts(self.heard_at_home(self.audio[talk])))
+            yield from (
+                (verdict, self.texts[talk]) for verdict in witness.verdicts(self.heard_at_home(self.audio[talk]))
+            )
             yield from ((verdict, "") for verdict in witness.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
 
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:
         """Each keyword is said alone and in its sentence, and then listened for in other sentences."""
         pool = [clip for clip in self.whole + self.excerpts if 3 <= clip.phones <= 14 and clip.text.count(" ") < 3]
-        pool = [clip for clip in pool if max(map(len, clip.text.split())) > 4] or pool  # nobody wakes a device with "of the"
+        pool = [
+            clip for clip in pool if max(map(len, clip.text.split())) > 4
+        ] or pool  # nobody wakes a device with "of the"
         outcomes, hours = [], 0.0
         for group in range(groups if pool else 0):
             clips = self.some(pool, KEYWORDS_AT_ONCE)
@@ -141,5 +158,8 @@ def run_trials(job: tuple[Shard, Sequence[Utterance], int], model: Model, condit
     stage, commands, words = _Stage(shard, utterances, model, conditions, seed), [], []
     for verdict, said in stage.commands(min(150, 10 + len(utterances) // 4)):
         commands.append(Outcome(verdict.evidence, verdict.event.text == said))
-        words += [Outcome(one, word.text in said.split()) for one, word in zip(verdict.word_evidence, verdict.event.words, strict=True)]
+        words += [
+            Outcome(one, word.text in said.split())
+            for one, word in zip(verdict.word_evidence, verdict.event.words, strict=True)
+        ]
     return Trials(commands, words, *stage.keywords(min(12, 1 + len(utterances) // 50)))

@@ -48,7 +48,9 @@ def context_sums(shard: Shard, model: Model) -> ContextSums:
     keys = np.where(units > 0, np.ravel_multi_index(context, _key_shape(len(model.tree.phones))), 0)
     found, rows = [np.zeros(0, int)], [np.zeros((0, 1 + 2 * projection.dims), "f4")]
     for take in shard.takes(model.features, model.tree):
-        labels = per_frame(take.path, keys[alignments.bounds[take.number] : alignments.bounds[take.number + 1]], take.length)
+        labels = per_frame(
+            take.path, keys[alignments.bounds[take.number] : alignments.bounds[take.number + 1]], take.length
+        )
         features = projection.features(take.environment, 0, take.length)
         runs = np.flatnonzero(np.diff(labels, prepend=-1))
         found.append(labels[runs])
@@ -82,7 +84,9 @@ def phone_sets(by_state: Array, floor: Array) -> Array:
     return np.unique(sets, axis=0)
 
 
-def grow_tree(phones: list[str], seen: ContextSums, leaves: int, least_frames: float = LEAST_FRAMES) -> tuple[ContextTree, Array]:
+def grow_tree(
+    phones: list[str], seen: ContextSums, leaves: int, least_frames: float = LEAST_FRAMES
+) -> tuple[ContextTree, Array]:
     """The tree, and the sums of each of its pdfs."""
     phone, state, *context = np.unravel_index(seen.keys, _key_shape(len(phones)))
     floor, root = variance_floor(seen.sums), phone * STATES + state
@@ -100,7 +104,9 @@ def grow_tree(phones: list[str], seen: ContextSums, leaves: int, least_frames: f
         total, best = seen.sums[rows].sum(axis=0), (0.0, 0, 0)
         for about, questions in askable.items():
             yes = sets[questions] @ sum_rows(context[about][rows], seen.sums[rows], width)
-            gains = pooled_likelihood(yes, floor) + pooled_likelihood(total - yes, floor) - pooled_likelihood(total, floor)
+            gains = (
+                pooled_likelihood(yes, floor) + pooled_likelihood(total - yes, floor) - pooled_likelihood(total, floor)
+            )
             gains[np.minimum(yes[:, 0], total[0] - yes[:, 0]) < least_frames] = 0
             best = max(best, (gains.max(), about, questions[gains.argmax()]))
         heapq.heappush(queue, (-best[0], next(order), best[1], best[2], rows, branch))

@@ -39,22 +39,39 @@ def examples(take: Take, random: np.random.Generator) -> tuple[Array, Array]:
     if len(phones):
         labels = np.where(best > SAME_PHONE, phones["unit"][likeness.argmax(axis=1)] >> 2, labels)
     clear = (best > SAME_PHONE) | (best < NO_PHONE)
-    return np.vstack([spans, np.column_stack([firsts, lasts])[clear]]).astype("i4"), np.append(phones["unit"] >> 2, labels[clear])
+    return np.vstack([spans, np.column_stack([firsts, lasts])[clear]]).astype("i4"), np.append(
+        phones["unit"] >> 2, labels[clear]
+    )
 
 
 def with_verifier(model: Model, shards: Sequence[Shard], unseen: Sequence[Shard]) -> Model:
     """`unseen` shards, which are aligned too, show what each phone typically scores."""
     random, count = np.random.default_rng(0), min(model.features.cepstra, CEPSTRA)
-    sample = _examples_of(model, Describer(np.zeros(count), np.ones(count)), shards[:SHARDS_MIXED], random)[0][:, :count]
+    sample = _examples_of(model, Describer(np.zeros(count), np.ones(count)), shards[:SHARDS_MIXED], random)[0][
+        :, :count
+    ]
     center, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + 1e-6)
-    describer, per_epoch = Describer(center, scale), ceil(len(sample) * len(shards) / len(shards[:SHARDS_MIXED]) / BATCH)
+    describer, per_epoch = (
+        Describer(center, scale),
+        ceil(len(sample) * len(shards) / len(shards[:SHARDS_MIXED]) / BATCH),
+    )
     hidden = (512, 384, 256) if per_epoch > 2000 else (256, 128) if per_epoch > 200 else (128,)
-    network, epochs = Perceptron((INPUTS, *hidden, len(model.tree.phones)), random), max(EPOCHS, ceil(LEAST_STEPS / per_epoch))
+    network, epochs = (
+        Perceptron((INPUTS, *hidden, len(model.tree.phones)), random),
+        max(EPOCHS, ceil(LEAST_STEPS / per_epoch)),
+    )
     order = [shards[i] for _ in range(epochs) for i in random.permutation(len(shards))]
-    groups = (_examples_of(model, describer, order[first : first + SHARDS_MIXED], random) for first in range(0, len(order), SHARDS_MIXED))
-    loss = network.train("verifier", (batch for group in groups for batch in shuffled_batches(*group, random)), epochs * per_epoch)
+    groups = (
+        _examples_of(model, describer, order[first : first + SHARDS_MIXED], random)
+        for first in range(0, len(order), SHARDS_MIXED)
+    )
+    loss = network.train(
+        "verifier", (batch for group in groups for batch in shuffled_batches(*group, random)), epochs * per_epoch
+    )
     totals, counts = np.zeros((2, len(model.tree.phones)))
-    for inputs, labels in shuffled_batches(*_examples_of(model, describer, unseen or shards[:SHARDS_MIXED], random), random):
+    for inputs, labels in shuffled_batches(
+        *_examples_of(model, describer, unseen or shards[:SHARDS_MIXED], random), random
+    ):
         np.add.at(totals, labels, log_softmax(network.activations(inputs)[-1], axis=1)[np.arange(len(labels)), labels])
         np.add.at(counts, labels, 1)
     mean = totals.sum() / counts.sum()
@@ -63,7 +80,9 @@ def with_verifier(model: Model, shards: Sequence[Shard], unseen: Sequence[Shard]
     return replace(model, confidence=replace(model.confidence, phones=phones))
 
 
-def _examples_of(model: Model, describer: Describer, shards: Sequence[Shard], random: np.random.Generator) -> tuple[Array, Array]:
+def _examples_of(
+    model: Model, describer: Describer, shards: Sequence[Shard], random: np.random.Generator
+) -> tuple[Array, Array]:
     rows, targets = [np.zeros((0, INPUTS), "f4")], [np.zeros(0, int)]
     for shard in shards:
         for take in shard.takes(model.features, model.tree):

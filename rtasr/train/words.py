@@ -35,9 +35,14 @@ def whole_word_lexicon(utterances: Sequence[Utterance], features: FeatureConfig)
             with suppress(OSError, ValueError):  # it is named when the features are made
                 environment = features.measured(features.analyse(utterance.audio()))
                 _, levels, silent = environment.frames.arrays()
-                frames = np.count_nonzero((levels > max(environment.peak - SPEECH_RANGE, environment.quiet)) & (silent == 0))
+                frames = np.count_nonzero(
+                    (levels > max(environment.peak - SPEECH_RANGE, environment.quiet)) & (silent == 0)
+                )
                 for word in words:
                     lengths[word].append(frames * len(word) / len("".join(words)))
     require(lengths, "none of the recordings can be read")
-    sizes = {word: int(np.clip(round(np.median(frames) / FRAMES_PER_PHONE), 3, MOST_PHONES)) for word, frames in lengths.items()}
+    sizes = {
+        word: int(np.clip(round(np.median(frames) / FRAMES_PER_PHONE), 3, MOST_PHONES))
+        for word, frames in lengths.items()
+    }
     return Lexicon.build({word: [[f"{word}.{place}" for place in range(1, size + 1)]] for word, size in sizes.items()})

@@ -56,7 +56,12 @@ class Workspace:
     """Prepares the shards, unless a run with the same material and settings already has."""
 
     def __init__(self, folder: Path, material: Material, features: FeatureConfig, settings: object = None) -> None:
-        self.folder, self.work, self.material, self.features = folder.resolve(), folder.resolve() / "work", material, features
+        self.folder, self.work, self.material, self.features = (
+            folder.resolve(),
+            folder.resolve() / "work",
+            material,
+            features,
+        )
         self.phones = material.lexicon.phones
         training, held = (mix(side, material.most_repeats) for side in hold_out(material.corpora, material.held_out))
         self.groups = _cut(training) + _cut(held)
@@ -74,9 +79,14 @@ class Workspace:
         if index.exists() and (known := storage.load(index, Index)).fingerprint == fingerprint and known.seconds:
             return known.seconds
         if index.exists() and known.seconds:
-            raise ValueError(f"{self.folder} holds a run with other data or settings; choose another folder, or delete it")
+            raise ValueError(
+                f"{self.folder} holds a run with other data or settings; choose another folder, or delete it"
+            )
         if not index.exists():
-            require(not (self.folder.exists() and any(self.folder.iterdir())), f"{self.folder} is not empty; choose a new folder")
+            require(
+                not (self.folder.exists() and any(self.folder.iterdir())),
+                f"{self.folder} is not empty; choose a new folder",
+            )
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
         storage.save(index, Index(fingerprint, []))
@@ -130,7 +140,7 @@ class Workspace:
         return [self.groups[shard.number][source] for source in shard.transcripts().sources]
 
     def run_steps(self, name: str, start: Callable[[], Model], steps: Sequence[Step]) -> Model:
-        """Runs the steps that no checkpoint covers. Each must give the same result if it is interrupted and run again."""
+        """Runs the steps that no checkpoint covers. Each must give the same result if it is cut off and run again."""
         path = self.work / f"{name}.npz"
         checkpoint = storage.load(path, Checkpoint) if path.exists() else Checkpoint(0, start())
         model, model.folder = checkpoint.model, self.folder

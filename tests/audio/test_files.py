@@ -27,11 +27,20 @@ def piped(data, **options):
 @pytest.mark.parametrize(
     ("rate", "form", "subtype"),
     [
-        (8000, "WAV", "PCM_U8"), (8000, "WAV", "ULAW"), (11025, "WAV", "PCM_16"), (44100, "WAVEX", "PCM_24"), (96000, "WAV", "PCM_32"),
-        (48000, "WAV", "FLOAT"), (22050, "WAV", "DOUBLE"), (96000, "FLAC", "PCM_24"), (44100, "OGG", "VORBIS"), (48000, "OGG", "OPUS"),
-        (44100, "MP3", None), (32000, "AIFF", "PCM_16"),
+        (8000, "WAV", "PCM_U8"),
+        (8000, "WAV", "ULAW"),
+        (11025, "WAV", "PCM_16"),
+        (44100, "WAVEX", "PCM_24"),
+        (96000, "WAV", "PCM_32"),
+        (48000, "WAV", "FLOAT"),
+        (22050, "WAV", "DOUBLE"),
+        (96000, "FLAC", "PCM_24"),
+        (44100, "OGG", "VORBIS"),
+        (48000, "OGG", "OPUS"),
+        (44100, "MP3", None),
+        (32000, "AIFF", "PCM_16"),
     ],
-)  # fmt: skip
+)
 def test_any_format_with_a_dead_channel_and_an_offset(recognizer, write, rate, form, subtype):
     data = encoded(np.column_stack([0 * AUDIO, AUDIO + 0.1]), rate, form, subtype)
     samples = read_audio(write("my recording.dat", data))
@@ -42,7 +51,13 @@ def test_any_format_with_a_dead_channel_and_an_offset(recognizer, write, rate, f
 @pytest.mark.parametrize("size", [0, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF])
 def test_a_header_written_before_the_length_was_known(write, size):
     data = encoded()
-    streamed = data[:4] + min(size + 36, 0xFFFFFFFF).to_bytes(4, "little") + data[8:40] + size.to_bytes(4, "little") + data[44:]
+    streamed = (
+        data[:4]
+        + min(size + 36, 0xFFFFFFFF).to_bytes(4, "little")
+        + data[8:40]
+        + size.to_bytes(4, "little")
+        + data[44:]
+    )
     for samples in (read_audio(write("a.wav", streamed)), piped(streamed)):
         np.testing.assert_allclose(samples, AUDIO, atol=1e-4)
 
@@ -54,12 +69,19 @@ def test_raw_samples_on_a_pipe():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (encoded()[:9000], "truncated"), (encoded(form="FLAC")[:9000], "truncated"), (encoded(form="OGG")[:7000], "truncated"),
-        (encoded()[:30], "truncated"), (b"", "not audio"), (b"hello" * 99, "not audio"),
-        (encoded(np.full(99, np.nan), subtype="FLOAT"), "NaN"), (encoded(rate=1000), "sample rate"),
+        (encoded()[:9000], "truncated"),
+        (encoded(form="FLAC")[:9000], "truncated"),
+        (encoded(form="OGG")[:7000], "truncated"),
+        (encoded(form="MP3")[:7000], "truncated"),
+        (encoded(form="OGG", subtype="OPUS")[:6000], "truncated"),
+        (encoded()[:30], "truncated"),
+        (b"", "not audio"),
+        (b"hello" * 99, "not audio"),
+        (encoded(np.full(99, np.nan), subtype="FLOAT"), "NaN"),
+        (encoded(rate=1000), "sample rate"),
     ],
-    ids=range(8),
-)  # fmt: skip
+    ids=range(10),
+)
 def test_a_bad_file_is_named_with_the_cause(write, data, message):
     with pytest.raises(ValueError, match=f"bad.wav: .*{message}"):
         read_audio(write("bad.wav", data))
@@ -85,10 +107,18 @@ def test_a_damaged_header_on_a_pipe_is_read_or_refused(place, junk, cut):
 def test_a_manifest_as_spreadsheets_save_it(write, text):
     path = write("m.csv", text)
     first, second = read_corpus(path)
-    assert (first.path, first.speaker, first.text, second.text) == (path.parent / "my clips" / "a.wav", "ann", '"On," she said', "")
+    assert (first.path, first.speaker, first.text, second.text) == (
+        path.parent / "my clips" / "a.wav",
+        "ann",
+        '"On," she said',
+        "",
+    )
 
 
-@pytest.mark.parametrize(("text", "message"), [("a.wav\tgo\n", "header"), ("path,text\n", "no recordings"), ("path,text\na.wav,on, please", ":2: more cells")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a.wav\tgo\n", "header"), ("path,text\n", "no recordings"), ("path,text\na.wav,on, please", ":2: more cells")],
+)
 def test_a_bad_manifest_is_named(write, text, message):
     with pytest.raises(ValueError, match=message):
         read_corpus(write("m.tsv", text))

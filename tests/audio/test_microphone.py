@@ -30,17 +30,24 @@ class FakePortAudio:
         self.listed = list(self.plugged)
 
     def query_devices(self):
-        return [{"name": name, "max_input_channels": channels, "default_samplerate": rate} for name, channels, rate in self.listed]
+        return [
+            {"name": name, "max_input_channels": channels, "default_samplerate": rate}
+            for name, channels, rate in self.listed
+        ]
 
     def InputStream(self, rate, block, number, channels, dtype, callback):
         if self.listed[number] not in self.plugged or (channels, rate) != self.listed[number][1:]:
             raise self.PortAudioError("Device unavailable")
-        stream = self.stream = SimpleNamespace(rate=rate, block=block, channels=channels, callback=callback, start=lambda: None, closed=False)
+        stream = self.stream = SimpleNamespace(
+            rate=rate, block=block, channels=channels, callback=callback, start=lambda: None, closed=False
+        )
         stream.close = lambda: setattr(stream, "closed", True)
         return stream
 
     def play(self, samples, channel=0, overflow=False):
-        frames = np.outer(soxr.resample(samples, RATE, self.stream.rate), np.eye(self.stream.channels)[channel]).astype("f4")
+        frames = np.outer(soxr.resample(samples, RATE, self.stream.rate), np.eye(self.stream.channels)[channel]).astype(
+            "f4"
+        )
         for first in range(0, len(frames), self.stream.block):
             block = frames[first : first + self.stream.block]
             self.stream.callback(block, len(block), None, SimpleNamespace(input_overflow=overflow and not first))

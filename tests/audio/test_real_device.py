@@ -24,11 +24,22 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 class Room:
     def __init__(self, folder):
         self.folder = folder
-        self.env = os.environ | {"XDG_RUNTIME_DIR": folder, "PULSE_STATE_PATH": folder, "PULSE_SERVER": f"unix:{folder}/socket"}
+        self.env = os.environ | {
+            "XDG_RUNTIME_DIR": folder,
+            "PULSE_STATE_PATH": folder,
+            "PULSE_SERVER": f"unix:{folder}/socket",
+        }
 
     def plug_in(self):
-        modules = [f"module-native-protocol-unix auth-anonymous=1 socket={self.folder}/socket", "module-null-sink rate=48000 channels=2 norewinds=1"]
-        self.server = subprocess.Popen(["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={one}" for one in modules)], env=self.env, stderr=subprocess.DEVNULL)
+        modules = [
+            f"module-native-protocol-unix auth-anonymous=1 socket={self.folder}/socket",
+            "module-null-sink rate=48000 channels=2 norewinds=1",
+        ]
+        self.server = subprocess.Popen(
+            ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={one}" for one in modules)],
+            env=self.env,
+            stderr=subprocess.DEVNULL,
+        )
         while subprocess.run(["pactl", "info"], env=self.env, capture_output=True, check=False).returncode:
             assert self.server.poll() is None
             time.sleep(0.05)
@@ -43,7 +54,9 @@ class Room:
 
     @contextmanager
     def start(self, arguments, **options):
-        with subprocess.Popen(arguments, **{"env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0} | options) as process:
+        with subprocess.Popen(
+            arguments, **{"env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0} | options
+        ) as process:
             try:
                 yield process
             finally:
@@ -109,7 +122,10 @@ def test_enrolling_from_the_microphone(room, tmp_path):
 
 @pytest.mark.parametrize(
     ("example", "speech", "output"),
-    [("lights.py", ["lights on"], "lights on"), ("timer.py", ["hey computer", 0.5, "set a timer for twelve minutes"], "12 minutes")],
+    [
+        ("lights.py", ["lights on"], "lights on"),
+        ("timer.py", ["hey computer", 0.5, "set a timer for twelve minutes"], "12 minutes"),
+    ],
 )
 def test_the_live_examples(room, example, speech, output):
     with room.start([sys.executable, "-u", EXAMPLES / example]) as process:

@@ -24,25 +24,49 @@ def clip(tmp_path):
 
 
 def test_results_go_to_standard_output_and_a_batch_goes_on_past_bad_files(clip, write):
-    files = [clip("a b.wav", "lights on", 0.6, "banana"), "missing.wav", write("junk.wav", "junk"), clip("c.flac", "open the door")]
+    files = [
+        clip("a b.wav", "lights on", 0.6, "banana"),
+        "missing.wav",
+        write("junk.wav", "junk"),
+        clip("c.flac", "open the door"),
+    ]
     status, out, err = run("decode", *files, *TARGET)
     assert (status, out) == (1, "lights on\nopen the door\n")
     rejected, missing, junk = err.splitlines()
-    assert "rejected, no match" in rejected and missing == "rtasr: missing.wav: No such file or directory" and "junk.wav: not audio" in junk
+    assert (
+        "rejected, no match" in rejected
+        and missing == "rtasr: missing.wav: No such file or directory"
+        and "junk.wav: not audio" in junk
+    )
 
 
 def test_word_times_as_json_and_ctm_and_by_alignment(clip):
     path = clip("my clip.wav", "open the door")
     record = json.loads(run("decode", path, *TARGET, "--json")[1])
-    assert set(record) >= {"kind", "text", "confidence", "start", "end", "words", "alternatives", "intent", "slots", "file"}
+    assert set(record) >= {
+        "kind",
+        "text",
+        "confidence",
+        "start",
+        "end",
+        "words",
+        "alternatives",
+        "intent",
+        "slots",
+        "file",
+    }
     for out in (run("decode", path, *TARGET, "--ctm")[1], run("align", path, "--text", "open the door")[1]):
         rows = [row.split() for row in out.splitlines()]
         assert [(*row[:2], row[4]) for row in rows] == [("my_clip", "1", word) for word in ("open", "the", "door")]
-        assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx([word["end"] for word in record["words"]], abs=0.04)
+        assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx(
+            [word["end"] for word in record["words"]], abs=0.04
+        )
 
 
 def test_raw_samples_on_standard_input_are_answered_as_they_come():
-    with subprocess.Popen(command("decode", "-", "--rate", 48000, *TARGET), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command("decode", "-", "--rate", 48000, *TARGET), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
         process.stdin.write(pcm(soxr.resample(scene(0.5, "lights off", 0.6), RATE, 48000)).tobytes())
         process.stdin.flush()
         assert process.stdout.readline() == b"lights off\n"
@@ -52,31 +76,60 @@ def test_raw_samples_on_standard_input_are_answered_as_they_come():
 
 def test_a_program_gets_the_text_and_slots_as_data(clip, write, tmp_path):
     evil = f"$(touch {tmp_path}/ran); `touch {tmp_path}/ran`"
-    grammar = write("g.yaml", json.dumps({"intents": {"Open": {"data": [{"sentences": ["open the {thing}"], "slots": {"my note": evil}}]}}}))
-    script = "import json, os, sys; print(json.load(sys.stdin)['intent'], *(os.environ['RTASR_' + n] for n in ('TEXT', 'SLOT_THING', 'SLOT_MY_NOTE')))"
-    options = ["--grammar", grammar, "--list", f"thing={write('things.txt', 'door')}", "--exec", shlex.join([sys.executable, "-c", script])]
-    assert run("decode", clip("a.wav", "open the door"), *options) == (0, "open the door\n", f"Open open the door door {evil}\n")
+    grammar = write(
+        "g.yaml",
+        json.dumps({"intents": {"Open": {"data": [{"sentences": ["open the {thing}"], "slots": {"my note": evil}}]}}}),
+    )
+    script = (
+        "import json, os, sys; print(json.load(sys.stdin)['intent'],"
+        "*(os.environ['RTASR_' + n] for n in ('TEXT', 'SLOT_THING', 'SLOT_MY_NOTE')))"
+    )
+    options = [
+        "--grammar",
+        grammar,
+        "--list",
+        f"thing={write('things.txt', 'door')}",
+        "--exec",
+        shlex.join([sys.executable, "-c", script]),
+    ]
+    assert run("decode", clip("a.wav", "open the door"), *options) == (
+        0,
+        "open the door\n",
+        f"Open open the door door {evil}\n",
+    )
     assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("decode a.wav --phrase 你好", "not in the lexicon"), ("decode a.wav --grammar {empty}", "empty"), ("decode a.wav", "--phrase"),
-        ("decode a.wav --grammar gone.yaml", "gone.yaml: No such file"), ("decode a.wav --phrase go --model gone", "no model at gone"),
-        ("decode a.wav --templates {empty}", "damaged"), ("decode a.wav --lm {empty}", "not an ARPA"), ("frobnicate", "invalid choice"),
-        ("decode a.wav --phrase go --threshold 7", "threshold"), ("decode a.wav --phrase go --exec nosuchprogram", "cannot find"),
-        ("eval {empty} --phrase go", "header"), ("serve --phrase go --uri http://x", "--uri"), ("enroll --templates w", "name the word"),
-        ("lm {empty} --out {empty}.arpa", "no words"), ("train {empty} --out {empty}.d --selection fs", "--criterion"), ("", "COMMAND"),
+        ("decode a.wav --phrase 你好", "not in the lexicon"),
+        ("decode a.wav --grammar {empty}", "empty"),
+        ("decode a.wav", "--phrase"),
+        ("decode a.wav --grammar gone.yaml", "gone.yaml: No such file"),
+        ("decode a.wav --phrase go --model gone", "no model at gone"),
+        ("decode a.wav --templates {empty}", "damaged"),
+        ("decode a.wav --lm {empty}", "not an ARPA"),
+        ("frobnicate", "invalid choice"),
+        ("decode a.wav --phrase go --threshold 7", "threshold"),
+        ("decode a.wav --phrase go --exec nosuchprogram", "cannot find"),
+        ("eval {empty} --phrase go", "header"),
+        ("serve --phrase go --uri http://x", "--uri"),
+        ("enroll --templates w", "name the word"),
+        ("lm {empty} --out {empty}.arpa", "no words"),
+        ("train {empty} --out {empty}.d --selection fs", "--criterion"),
+        ("", "COMMAND"),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_gets_one_line(write, arguments, cause):
     status, out, err = run(*arguments.format(empty=write("empty.txt", "")).split())
     assert status and not out and cause in err and err.count("\n") == 1
 
 
 def test_without_portaudio_files_work_and_listening_says_what_to_install(clip, write):
-    env = os.environ | {"PYTHONPATH": str(write("stub/sounddevice.py", "raise OSError('PortAudio library not found')").parent)}
+    env = os.environ | {
+        "PYTHONPATH": str(write("stub/sounddevice.py", "raise OSError('PortAudio library not found')").parent)
+    }
     assert run("decode", clip("a.wav", "lights on"), *TARGET, env=env)[1] == "lights on\n"
     for arguments in (["devices"], ["listen", *TARGET]):
         status, _, err = run(*arguments, env=env)
@@ -85,7 +138,10 @@ def test_without_portaudio_files_work_and_listening_says_what_to_install(clip, w
 
 def test_eval_counts_confusions_and_false_alarms_and_plots(clip, write, tmp_path):
     rows = [("lights on", "Lights on!"), ("lights off", "lights on"), ("open the door", "<noise>"), (TALK, TALK)]
-    manifest = write("m.tsv", "path\ttext\n" + "".join(f"{clip(f'{i}.wav', said)}\t{label}\n" for i, (said, label) in enumerate(rows)))
+    manifest = write(
+        "m.tsv",
+        "path\ttext\n" + "".join(f"{clip(f'{i}.wav', said)}\t{label}\n" for i, (said, label) in enumerate(rows)),
+    )
     summary = json.loads(run("eval", manifest, *TARGET, "--json", "--plot", tmp_path / "p.png")[1])
     assert [summary[name] for name in ("accuracy", "commands", "missed", "false_alarms")] == [50, 2, 50, 2]
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
@@ -106,9 +162,21 @@ def test_enroll_adds_refuses_warns_lists_and_removes(clip, tmp_path):
 
 
 def test_dictation_with_a_model_estimated_from_text(clip, write, tmp_path):
-    assert run("lm", write("t.txt", f"The train was late. {TALK.title()}! Good morning, city."), "--out", tmp_path / "lm.gz")[0] == 0
+    assert (
+        run(
+            "lm",
+            write("t.txt", f"The train was late. {TALK.title()}! Good morning, city."),
+            "--out",
+            tmp_path / "lm.gz",
+        )[0]
+        == 0
+    )
     arguments = ["decode", clip("a.wav", TALK), "--lm", tmp_path / "lm.gz"]
-    assert run(*arguments)[1] == run(*arguments, "--model=en", "--model=en-neural", "--combine=frame-error")[1] == TALK + "\n"
+    assert (
+        run(*arguments)[1]
+        == run(*arguments, "--model=en", "--model=en-neural", "--combine=frame-error")[1]
+        == TALK + "\n"
+    )
 
 
 def test_check_prints_its_advice():

@@ -10,7 +10,18 @@ import numpy as np
 import pytest
 
 HEADER = Path(__file__).parents[2] / "ext"
-KERNELS = ["spectrum", "product", "product_int8", "log", "exp", "gaussians", "best_gaussian", "widen", "fold", "accumulate"]
+KERNELS = [
+    "spectrum",
+    "product",
+    "product_int8",
+    "log",
+    "exp",
+    "gaussians",
+    "best_gaussian",
+    "widen",
+    "fold",
+    "accumulate",
+]
 # Calls one entry of the table on arguments from standard input, and writes its arrays back.
 DRIVER = """
 #include <stdio.h>
@@ -26,7 +37,8 @@ int main(int count, char **words) {
         char *data = head[1 + i] ? malloc(head[1 + i]) : 0;
         if (data && fread(data, head[1 + i], 1, stdin)) a[i] += (long)data;
     }
-    ((void (*const *)(long, long, long, long, long, long, long, long))kernels)[head[0]](a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+    typedef void (*Kernel)(long, long, long, long, long, long, long, long);
+    ((const Kernel *)kernels)[head[0]](a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
     for (int i = 0; i < 8; i++) if (head[1 + i]) fwrite((char *)a[i] - head[9 + i], head[1 + i], 1, stdout);
     return 0;
 }
@@ -40,7 +52,9 @@ def build(tmp_path_factory):
 
     def compile_with(compiler, *flags):
         if not (folder / compiler).exists():
-            subprocess.run([compiler, "-O3", *flags, f"-I{HEADER}", folder / "driver.c", "-o", folder / compiler], check=True)
+            subprocess.run(
+                [compiler, "-O3", *flags, f"-I{HEADER}", folder / "driver.c", "-o", folder / compiler], check=True
+            )
         return folder / compiler
 
     return compile_with
@@ -61,15 +75,24 @@ def call(request, build):
 
     def run(kernel, *arguments, skip=0):
         """Returns the arrays afterwards. `skip` bytes of the first lie before its pointer."""
-        arrays = [np.ascontiguousarray(one, "f4" if one.dtype == float else None) for one in arguments if isinstance(one, np.ndarray)]
+        arrays = [
+            np.ascontiguousarray(one, "f4" if one.dtype == float else None)
+            for one in arguments
+            if isinstance(one, np.ndarray)
+        ]
         sizes = iter(array.nbytes for array in arrays)
         head = np.zeros(17, np.int64)
         head[0] = 1 + KERNELS.index(kernel)
         for place, one in enumerate(arguments):
-            head[[1 + place, 9 + place]] = (next(sizes), skip * (place == 0)) if isinstance(one, np.ndarray) else (0, one)
+            head[[1 + place, 9 + place]] = (
+                (next(sizes), skip * (place == 0)) if isinstance(one, np.ndarray) else (0, one)
+            )
         data = subprocess.check_output([*program, "run"], input=b"".join(one.tobytes() for one in (head, *arrays)))
         starts = np.cumsum([0, *(array.nbytes for array in arrays)])
-        return [np.frombuffer(data, one.dtype, one.size, start).reshape(one.shape) for one, start in zip(arrays, starts, strict=False)]
+        return [
+            np.frombuffer(data, one.dtype, one.size, start).reshape(one.shape)
+            for one, start in zip(arrays, starts, strict=False)
+        ]
 
     return run
 
@@ -125,12 +148,18 @@ def test_log_and_exp(call, random):
 @pytest.mark.parametrize("dims", [1, 39, 40, 64])
 def test_gaussians(call, random, dims):
     frames, means = random.normal(size=(4, dims)), random.normal(size=(48, dims))
-    variances, weights, doubt = random.uniform(0.2, 3, (48, dims)), random.uniform(0, 5, 48), random.uniform(0, 2, (4, 64))
+    variances, weights, doubt = (
+        random.uniform(0.2, 3, (48, dims)),
+        random.uniform(0, 5, 48),
+        random.uniform(0, 2, (4, 64)),
+    )
     blocks = block_of(means.reshape(3, 16, -1), variances.reshape(3, 16, -1), weights.reshape(3, 16))
     expected, moments = costs_of(frames, means, variances, weights), moments_of(frames)
     each = call("gaussians", moments, blocks[0], dims, np.zeros((4, 16)))[-1]
     np.testing.assert_allclose(each, expected[:, :16], atol=0.01)
-    np.testing.assert_allclose(call("best_gaussian", moments, blocks, 3, dims, np.zeros(4))[-1], expected.min(axis=1), atol=0.01)
+    np.testing.assert_allclose(
+        call("best_gaussian", moments, blocks, 3, dims, np.zeros(4))[-1], expected.min(axis=1), atol=0.01
+    )
     widened = costs_of(frames, means[:16], variances[:16] + doubt[:, None, :dims], weights[:16])
     np.testing.assert_allclose(call("widen", moments, doubt, blocks[0], dims, each)[-1], widened, atol=0.01)
     np.testing.assert_allclose(call("widen", moments, 0 * doubt, blocks[0], dims, each)[-1], each, atol=1e-6)

@@ -40,9 +40,16 @@ lists:
 def cost_of(grammar, words):
     automaton, costs = grammar.automaton, {0: 0.0}
     for word in words:
-        steps = [(to, total + cost) for state, total in costs.items() for n, to, cost in automaton.arcs[state] if automaton.words[n] == word]
+        steps = [
+            (to, total + cost)
+            for state, total in costs.items()
+            for n, to, cost in automaton.arcs[state]
+            if automaton.words[n] == word
+        ]
         costs = dict(sorted(steps, key=lambda step: -step[1]))
-    return min((total + automaton.finals[state] for state, total in costs.items() if state in automaton.finals), default=None)
+    return min(
+        (total + automaton.finals[state] for state, total in costs.items() if state in automaton.finals), default=None
+    )
 
 
 @pytest.fixture
@@ -59,7 +66,11 @@ def _combine(parts):
     )
 
 
-@given(st.recursive(st.sampled_from([("a", "a"), ("b", "b"), ("c", "c"), ("<NULL>", ""), ("<VOID>", "x")]), _combine, max_leaves=6))
+@given(
+    st.recursive(
+        st.sampled_from([("a", "a"), ("b", "b"), ("c", "c"), ("<NULL>", ""), ("<VOID>", "x")]), _combine, max_leaves=6
+    )
+)
 def test_jsgf_accepts_what_the_same_regular_expression_does(tmp_path_factory, pair):
     path = tmp_path_factory.getbasetemp() / "random.gram"
     path.write_text(f"{HEADER}public <s> = {pair[0]} | c c c c c;")
@@ -91,14 +102,24 @@ def test_tags_intents_and_typed_slots(jsgf):
 
 
 def test_right_recursion_and_imports(write):
-    write("lib/polite.gram", "#JSGF V1.0; grammar lib.polite; public <please> = <word> [<please>]; <word> = please | kindly;")
-    grammar = Grammar.load(write("main.gram", HEADER + "import <lib.polite.*>; public <s> = <please> <word> | <polite.please> go; <word> = stop;"))
+    write(
+        "lib/polite.gram",
+        "#JSGF V1.0; grammar lib.polite; public <please> = <word> [<please>]; <word> = please | kindly;",
+    )
+    grammar = Grammar.load(
+        write(
+            "main.gram",
+            HEADER + "import <lib.polite.*>; public <s> = <please> <word> | <polite.please> go; <word> = stop;",
+        )
+    )
     assert all(grammar.parse(text) for text in ("please stop", "kindly please kindly stop", "please go"))
     assert grammar.parse("stop stop") is None
 
 
 def test_the_headers_encoding_is_used(write):
-    assert Grammar.load(write("g.gram", "#JSGF V1.0 ISO8859-1 fr;\ngrammar g;\npublic <s> = café;".encode("latin-1"))).parse("café")
+    assert Grammar.load(
+        write("g.gram", "#JSGF V1.0 ISO8859-1 fr;\ngrammar g;\npublic <s> = café;".encode("latin-1"))
+    ).parse("café")
 
 
 @pytest.mark.parametrize(
@@ -115,7 +136,12 @@ def test_the_headers_encoding_is_used(write):
         ("<s> = go;", "no public rule"),
         ("public <s> = <VOID> | <NULL>;", "empty"),
         ("public <s> = " + "(" * 5000 + "go" + ")" * 5000 + ";", "nested more than"),
-        ("public <r0> = <r1> <r1>;" + "".join(f"<r{i}> = <r{i + 1}> <r{i + 1}>;" for i in range(1, 40)) + "<r40> = go;", "too large"),
+        (
+            "public <r0> = <r1> <r1>;"
+            + "".join(f"<r{i}> = <r{i + 1}> <r{i + 1}>;" for i in range(1, 40))
+            + "<r40> = go;",
+            "too large",
+        ),
     ],
     ids=range(12),
 )
@@ -132,11 +158,18 @@ def test_an_unknown_word_is_named_with_its_place(jsgf):
 def test_intents_and_slots_agree_with_hassil(write):
     grammar, intents = Grammar.load(write("home.yaml", HOME)), hassil.Intents.from_dict(yaml.safe_load(HOME))
     sampled = hassil.Intents.from_dict(yaml.safe_load(HOME.replace("{1..20:minutes}", "(one|twelve|twenty)")))
-    sentences = {" ".join(text.replace("-", " ").split()) for _, text in sample_intents(sampled, language="en") if not re.search(r"\d", text)}
+    sentences = {
+        " ".join(text.replace("-", " ").split())
+        for _, text in sample_intents(sampled, language="en")
+        if not re.search(r"\d", text)
+    }
     assert len(sentences) > 100
     for text in [*sentences, "please switch on the fan"]:
         result = hassil.recognize(text, intents, language="en")
-        assert grammar.parse(text) == (result.intent.name, {name: slot.value for name, slot in result.entities.items()}), text
+        assert grammar.parse(text) == (
+            result.intent.name,
+            {name: slot.value for name, slot in result.entities.items()},
+        ), text
         assert cost_of(grammar, text.split()) == 0
     assert type(grammar.parse("timer for twelve minutes")[1]["minutes"]) is int
     assert grammar.parse("timer for twenty one minutes") is None
@@ -156,10 +189,18 @@ def test_ranges_wildcards_contexts_and_lists_at_run_time(write):
           Add: {data: [{sentences: ["add {item} to the list"]}]}
           Heat: {data: [{sentences: ["heat {name} [on {floor}] to {heat}"], requires_context: {domain: climate}}]}""",
     )
-    names = [{"in": "oven (old)", "out": 1, "context": {"domain": "climate"}}, {"in": "lamp", "context": {"domain": "light"}}]
+    names = [
+        {"in": "oven (old)", "out": 1, "context": {"domain": "climate"}},
+        {"in": "lamp", "context": {"domain": "light"}},
+    ]
     grammar = Grammar.load(path, lists={"name": names})
     assert grammar.parse("add * to the list") == ("Add", {"item": "*"})
-    for words, value in {"minus two": -2, "two and a half": 2.5, "a hundred and five": 105, "minus two point five": -2.5}.items():
+    for words, value in {
+        "minus two": -2,
+        "two and a half": 2.5,
+        "a hundred and five": 105,
+        "minus two point five": -2.5,
+    }.items():
         assert grammar.parse(f"heat oven (old) to {words}") == ("Heat", {"name": 1, "heat": value})
     assert grammar.parse("heat lamp to two") is None
     with pytest.raises(ValueError, match=r"s.yaml:3: in intent Heat: the list \{name\} is not defined"):
@@ -197,12 +238,21 @@ def test_an_empty_or_odd_list_is_refused(make, phrases):
         make(phrases)
 
 
-@given(st.data(), st.sampled_from([("f.yaml", HOME), ("f.gram", HEADER + "public <s> = /2/ a* {x=1} | /1/ [<t>] {y}; <t> = \"b c\"+ [<t>];")]))
+@given(
+    st.data(),
+    st.sampled_from(
+        [("f.yaml", HOME), ("f.gram", HEADER + 'public <s> = /2/ a* {x=1} | /1/ [<t>] {y}; <t> = "b c"+ [<t>];')]
+    ),
+)
 def test_a_damaged_grammar_loads_or_is_refused(tmp_path_factory, data, file):
     name, text = file
     for _ in range(data.draw(st.integers(1, 4))):
         at = data.draw(st.integers(0, len(text)))
-        text = text[:at] + data.draw(st.text("()[]{}<>|;:/*+-\"'\\ \n&!?0.e,=@", max_size=3)) + text[at + data.draw(st.integers(0, 12)) :]
+        text = (
+            text[:at]
+            + data.draw(st.text("()[]{}<>|;:/*+-\"'\\ \n&!?0.e,=@", max_size=3))
+            + text[at + data.draw(st.integers(0, 12)) :]
+        )
     (path := tmp_path_factory.getbasetemp() / name).write_text(text)
     try:
         assert Grammar.load(path).automaton.words

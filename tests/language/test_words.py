@@ -47,22 +47,47 @@ def sounds(pronouncer, token):
 @pytest.mark.parametrize(
     ("token", "words"),
     [
-        ("PM2.5", "p. m. two point five"), ("sonoff_office_2", "sonoff office two"), ("TV", "t. v."), ("café", "cafe"),
-        ("120", "one hundred and twenty"), ("120", "one twenty"), ("1984", "nineteen eighty four"), ("007", "oh oh seven"),
-        ("21st", "twenty first"), ("7:05", "seven oh five"), ("6am", "six a. m."), ("50%", "fifty percent"), ("R&B", "r. and b."),
-        ("5kg", "five kilograms"), ("20°C", "twenty degrees celsius"), ("$5", "five dollars"), ("-3", "minus three"),
-        ("LivingRoom", "living room"), ("night-lamp", "night lamp"), ("HDMI2", "h. d. m. i. two"), ("“Don’t!”", "don't"),
-        ("Dr.", "doctor"), ("1,000", "a thousand"), ("min", "minutes"), ("AC", "a. c."),
+        ("PM2.5", "p. m. two point five"),
+        ("sonoff_office_2", "sonoff office two"),
+        ("TV", "t. v."),
+        ("café", "cafe"),
+        ("120", "one hundred and twenty"),
+        ("120", "one twenty"),
+        ("1984", "nineteen eighty four"),
+        ("007", "oh oh seven"),
+        ("21st", "twenty first"),
+        ("7:05", "seven oh five"),
+        ("6am", "six a. m."),
+        ("50%", "fifty percent"),
+        ("R&B", "r. and b."),
+        ("5kg", "five kilograms"),
+        ("20°C", "twenty degrees celsius"),
+        ("$5", "five dollars"),
+        ("-3", "minus three"),
+        ("LivingRoom", "living room"),
+        ("night-lamp", "night lamp"),
+        ("HDMI2", "h. d. m. i. two"),
+        ("“Don’t!”", "don't"),
+        ("Dr.", "doctor"),
+        ("1,000", "a thousand"),
+        ("min", "minutes"),
+        ("AC", "a. c."),
     ],
-)  # fmt: skip
+)
 def test_a_written_token_can_be_said_as_people_say_it(model, token, words):
     pronouncer = vocabulary(model).pronouncer()
-    assert sounds(pronouncer, token) & {" ".join(way) for way in product(*(sounds(pronouncer, word) for word in words.split()))}
+    assert sounds(pronouncer, token) & {
+        " ".join(way) for way in product(*(sounds(pronouncer, word) for word in words.split()))
+    }
 
 
 def test_a_possessive_follows_the_voicing(model):
     pronouncer = vocabulary(model).pronouncer()
-    assert [min(sounds(pronouncer, word))[-4:] for word in ("thermostat's", "humidifier's", "fridge's")] == [" T S", "ER Z", "IH Z"]
+    assert [min(sounds(pronouncer, word))[-4:] for word in ("thermostat's", "humidifier's", "fridge's")] == [
+        " T S",
+        "ER Z",
+        "IH Z",
+    ]
 
 
 @given(st.text(max_size=30))
@@ -72,19 +97,41 @@ def test_any_text_gives_phones_or_a_clear_error(model, token):
     except UnknownWord as error:
         assert "lexicon" in str(error)
     else:
-        assert all(0 < phone < len(model.tree.phones) for reading in readings for part in reading for way in part for phone in way)
+        assert all(
+            0 < phone < len(model.tree.phones)
+            for reading in readings
+            for part in reading
+            for way in part
+            for phone in way
+        )
 
 
 def test_numbers_round_trip():
     for number in [*range(1100), *range(1100, 10_000, 7), -40, 2.5, -0.5, 1_200_003]:
         assert {parse_number(form) for form in number_forms(number, "en")} == {number}
-    assert [parse_number(text) for text in ("one two", "twenty twenty", "hundred", "a", "point", "minus", "")] == [None] * 7
+    assert [parse_number(text) for text in ("one two", "twenty twenty", "hundred", "a", "point", "minus", "")] == [
+        None
+    ] * 7
 
 
 def test_a_lexicon_as_people_save_it(write):
-    entries = read_entries(write("my.dict", "\ufeff;;; old style\r\nTOMATO  T AH0 M EY1 T OW2\r\n\r\ntomato(2) T AH M AA T OW # British\r\nit’s\tIH T S\r\n"))
+    entries = read_entries(
+        write(
+            "my.dict",
+            "\ufeff;;; old style\r\nTOMATO  T AH0 M EY1 T OW2\r\n\r\n"
+            "tomato(2) T AH M AA T OW # British\r\nit’s\tIH T S\r\n",
+        )
+    )
     lexicon = Lexicon.build(entries | {f"w{i}": [["T"]] for i in range(500)})
-    assert [len(lexicon.get(word)) for word in ("tomato", "it's", "w0", "w499", "a", "zz", "tom")] == [2, 1, 1, 1, 0, 0, 0]
+    assert [len(lexicon.get(word)) for word in ("tomato", "it's", "w0", "w499", "a", "zz", "tom")] == [
+        2,
+        1,
+        1,
+        1,
+        0,
+        0,
+        0,
+    ]
     with pytest.raises(ValueError, match=r"bad.dict:2: 'lonely' has no phones"):
         read_entries(write("bad.dict", "a AH\nlonely\n"))
 
@@ -96,8 +143,14 @@ def test_the_users_lexicon_comes_first_and_is_checked(model):
 
 
 def test_g2p_learns_spelling_rules_that_hold_for_unseen_words():
-    rules, random = {"sh": (2,), "a": (3,), "x": (4, 5), "ke": (4,), "s": (5,), "o": (6,), "t": (7,)}, np.random.default_rng(0)
-    words = {"".join(parts): sum(map(rules.get, parts), ()) for parts in (random.choice(list(rules), random.integers(3, 7)) for _ in range(3000))}
+    rules, random = (
+        {"sh": (2,), "a": (3,), "x": (4, 5), "ke": (4,), "s": (5,), "o": (6,), "t": (7,)},
+        np.random.default_rng(0),
+    )
+    words = {
+        "".join(parts): sum(map(rules.get, parts), ())
+        for parts in (random.choice(list(rules), random.integers(3, 7)) for _ in range(3000))
+    }
     entries = [(word, [phones]) for word, phones in words.items()]
     g2p = train_g2p(entries[200:])
     assert np.mean([g2p.guess(word)[0] == phones[0] for word, phones in entries[:200]]) > 0.97
@@ -107,7 +160,10 @@ def test_g2p_learns_spelling_rules_that_hold_for_unseen_words():
 def test_check_lists_what_was_guessed_alike_and_short():
     advice = rtasr.check(["zorblax on", "lights on", "light on", "up", "open the door", "right", "write"])
     assert list(advice.guessed) == ["zorblax"] and advice.short == ["up"]
-    assert {frozenset(pair) for pair in advice.alike} == {frozenset(["lights on", "light on"]), frozenset(["right", "write"])}
+    assert {frozenset(pair) for pair in advice.alike} == {
+        frozenset(["lights on", "light on"]),
+        frozenset(["right", "write"]),
+    }
     assert rtasr.check(rtasr.Keywords(["stop", "hey computer"])).short == ["stop"]
 
 
@@ -121,11 +177,15 @@ def test_arpa_backs_off_as_the_format_says(write):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("-0.3 LIGHTS ON", "x LIGHTS ON", ":16: not a 2-gram"), ("-0.4 ON", "-0.4 OFF", ":17: 'OFF' is not among"),
-        ("\\end\\", "", "found the end"), ("\\data\\", "", "not an ARPA file"), ("-0.7\t</s>", "", "must be among"),
-        ("<s> LIGHTS ON", "<s> ON ON", "not the shorter"), ("-0.6 LIGHTS", "nan LIGHTS", ":10: not a 1-gram"),
+        ("-0.3 LIGHTS ON", "x LIGHTS ON", ":16: not a 2-gram"),
+        ("-0.4 ON", "-0.4 OFF", ":17: 'OFF' is not among"),
+        ("\\end\\", "", "found the end"),
+        ("\\data\\", "", "not an ARPA file"),
+        ("-0.7\t</s>", "", "must be among"),
+        ("<s> LIGHTS ON", "<s> ON ON", "not the shorter"),
+        ("-0.6 LIGHTS", "nan LIGHTS", ":10: not a 1-gram"),
     ],
-)  # fmt: skip
+)
 def test_arpa_mistakes_are_named(write, old, new, message):
     with pytest.raises(ValueError, match=message):
         rtasr.LanguageModel.load(write("a.arpa", ARPA.replace(old, new)))
@@ -137,7 +197,9 @@ def test_an_estimated_model_sums_to_one_and_survives_saving(tmp_path, order):
     text = [" ".join(random.choice(list("abc"), 1 + random.integers(2), p=[0.6, 0.3, 0.1])) + "." for _ in range(40)]
     rtasr.LanguageModel.estimate(text, order).save(tmp_path / "m.gz")
     model = rtasr.LanguageModel.load(tmp_path / "m.gz")
-    mass = sum(10 ** model.log_probability(" ".join(words)) for count in range(10) for words in product("abc", repeat=count))
+    mass = sum(
+        10 ** model.log_probability(" ".join(words)) for count in range(10) for words in product("abc", repeat=count)
+    )
     assert (0.98 if order == 1 else 0.995) < mass < 1.0001
 
 

@@ -33,7 +33,10 @@ def test_jud_equals_the_vector_taylor_series_done_by_finite_differences(model):
     model = replace(model, features=replace(model.features, bands=16))
     model, environment = jud.with_jud(model, 6, 16), measured(model, scene(1, "stop", 1, level=0.01))
     scorer, space, dct, beta = adapted(model, environment)[0], model.gmm.space, model.features.transform(), jud.BETA
-    tracked, transform = environment.noise - environment.offsets() - space.center, space.transform.reshape(64, -1).astype(float)
+    tracked, transform = (
+        environment.noise - environment.offsets() - space.center,
+        space.transform.reshape(64, -1).astype(float),
+    )
     white = jud.white_covariance(model.features, space)
     variation = (model.gmm.noise.jud.white > 0).reshape(64, -1) @ scorer.compensation.noise_variation
     noise_covariance = white + np.diag(np.diag(white) * (variation - 1))
@@ -41,11 +44,22 @@ def test_jud_equals_the_vector_taylor_series_done_by_finite_differences(model):
     def mixed(speech):
         return np.logaddexp(beta * dct @ speech, beta * dct @ tracked) @ dct / beta
 
-    for index, (mean, moments) in enumerate(zip(*jud.class_moments(space, Mixtures.unpack(model.gmm.gaussians)), strict=True)):
-        slope = linalg.block_diag(*[np.array([mixed(mean + step) - mixed(mean - step) for step in 1e-4 * np.eye(16)]).T / 2e-4] * 4)
+    for index, (mean, moments) in enumerate(
+        zip(*jud.class_moments(space, Mixtures.unpack(model.gmm.gaussians)), strict=True)
+    ):
+        slope = linalg.block_diag(
+            *[np.array([mixed(mean + step) - mixed(mean - step) for step in 1e-4 * np.eye(16)]).T / 2e-4] * 4
+        )
         rest = np.eye(64) - slope
-        clean, cross, noisy = (np.diag(transform.T @ one @ transform) for one in (moments, slope @ moments, slope @ moments @ slope.T + rest @ noise_covariance @ rest.T))
-        expected = [cross / clean, (mixed(mean) @ transform[:16]) - cross / clean * (mean @ transform[:16]), noisy - cross**2 / clean]
+        clean, cross, noisy = (
+            np.diag(transform.T @ one @ transform)
+            for one in (moments, slope @ moments, slope @ moments @ slope.T + rest @ noise_covariance @ rest.T)
+        )
+        expected = [
+            cross / clean,
+            (mixed(mean) @ transform[:16]) - cross / clean * (mean @ transform[:16]),
+            noisy - cross**2 / clean,
+        ]
         np.testing.assert_allclose(scorer.compensation.transforms()[:, index], expected, atol=0.01)
 
 
@@ -53,18 +67,34 @@ def test_jud_equals_the_vector_taylor_series_done_by_finite_differences(model):
 def test_scores_are_those_of_the_compensated_gaussians_in_float64(model, method):
     environment = measured(model, scene(0.3, "stop", 0.3, level=0.01))
     (scorer, table), gaussians = adapted(model, environment, method), model.gmm.gaussians
-    mixtures, features = Mixtures.unpack(gaussians), scorer.projection.features(environment, 0, environment.frames.count).astype(float)
+    mixtures, features = (
+        Mixtures.unpack(gaussians),
+        scorer.projection.features(environment, 0, environment.frames.count).astype(float),
+    )
     scale, shift, spread = scorer.compensation.transforms()[:, mixtures.classes * (method == "jud")]
-    means, variances = scale * mixtures.means + shift, np.maximum(scale**2 * mixtures.variances + spread, model.gmm.noise.jud.variance_floor * mixtures.variances)
+    means, variances = (
+        scale * mixtures.means + shift,
+        np.maximum(scale**2 * mixtures.variances + spread, model.gmm.noise.jud.variance_floor * mixtures.variances),
+    )
     for frame in (5, 45, 60):
-        costs = ((features[frame] - means) ** 2 / variances + np.log(variances)).sum(axis=1) / 2 + gaussians.weight_costs.ravel()
+        costs = ((features[frame] - means) ** 2 / variances + np.log(variances)).sum(
+            axis=1
+        ) / 2 + gaussians.weight_costs.ravel()
         best = mixtures.by_pdf(costs, np.minimum)
-        np.testing.assert_allclose(table[frame, 2:], (best - min(best[0] - model.search.silence_bonus, best[1]) - np.log(model.stay))[2:], atol=0.01)
+        np.testing.assert_allclose(
+            table[frame, 2:],
+            (best - min(best[0] - model.search.silence_bonus, best[1]) - np.log(model.stay))[2:],
+            atol=0.01,
+        )
 
 
 def test_no_noise_changes_nothing_and_overwhelming_noise_hides_all(model):
     faint, _ = adapted(model, measured(model, scene(1, "stop", 1, level=1e-17)))
-    np.testing.assert_allclose(faint.compensation.transforms(), np.broadcast_to(np.array([1, 0, 0])[:, None, None], (3, faint.compensation.classes, 40)), atol=0.02)
+    np.testing.assert_allclose(
+        faint.compensation.transforms(),
+        np.broadcast_to(np.array([1, 0, 0])[:, None, None], (3, faint.compensation.classes, 40)),
+        atol=0.02,
+    )
     environment = model.features.environment(model.features.analyse(noise(2)))
     environment.least_snr = -40
     environment.measure(0, 0, 0)
@@ -85,7 +115,9 @@ def test_a_real_mixture_gains_likelihood(model, aligned):
     environment = measured(model, scene(audio, level=0.03))
     for method in ("none", "jud"):
         labels = Occupancy.aligned(per_frame(path, path["pdfs"], environment.frames.count))
-        likelihoods.append(Accumulator(adapted(model, environment, method)[0]).add(new_sums(model), *labels) / len(labels.pdfs))
+        likelihoods.append(
+            Accumulator(adapted(model, environment, method)[0]).add(new_sums(model), *labels) / len(labels.pdfs)
+        )
     assert likelihoods[1] > likelihoods[0] + 3
 
 
@@ -106,14 +138,19 @@ def test_stereo_estimates_on_planted_data():
     x, labels = random.normal(1, 2, (50_000, 2)), np.zeros(50_000, int)
 
     def fitted(y, **options):
-        return stereo.corrections_of(stereo.Joint.of(x, y, labels, 1), x.mean(axis=0), x.var(axis=0), **options)[:, 0, :, 0]
+        return stereo.corrections_of(stereo.Joint.of(x, y, labels, 1), x.mean(axis=0), x.var(axis=0), **options)[
+            :, 0, :, 0
+        ]
 
     np.testing.assert_allclose(fitted(x), [[1, 0, 0]] * 3, atol=1e-3)
     np.testing.assert_allclose(fitted(x + 3), [[1, -3, 0]] * 3, atol=1e-3)
     blurred = fitted(0.5 * x + random.normal(2, 0.3, x.shape))
     np.testing.assert_allclose(blurred[2], [2, -4, 0.36], atol=0.02)
     masked = random.normal(size=x.shape)
-    assert fitted(masked)[2, 2] == pytest.approx(4 * (1 / 0.81 - 1), rel=0.03) and fitted(masked, least_correlation=0.01)[2, 2] > 1000
+    assert (
+        fitted(masked)[2, 2] == pytest.approx(4 * (1 / 0.81 - 1), rel=0.03)
+        and fitted(masked, least_correlation=0.01)[2, 2] > 1000
+    )
 
 
 @pytest.mark.parametrize("method", ["splice", "ud", "fe-jud", "jud"])
@@ -123,7 +160,19 @@ def test_each_method_works_at_once_in_noise(method):
 
 
 def test_a_fan_that_comes_and_goes_and_a_talker_who_moves(recognizer):
-    parts = [0.5, "lights on", 3, "open the door", 3, said("play some music") / 15, 1, "make it warmer", 1, "lights off", 1]
+    parts = [
+        0.5,
+        "lights on",
+        3,
+        "open the door",
+        3,
+        said("play some music") / 15,
+        1,
+        "make it warmer",
+        1,
+        "lights off",
+        1,
+    ]
     audio = scene(*parts, level=2e-4)
     audio[2 * RATE : 7 * RATE] += sounds.steady(5 * RATE, np.random.default_rng(1)) * 0.015
     assert texts(recognizer, audio) == ["lights on", "open the door", "play some music", "make it warmer", "lights off"]
@@ -132,7 +181,12 @@ def test_a_fan_that_comes_and_goes_and_a_talker_who_moves(recognizer):
 @pytest.mark.parametrize("cut", [0, 0.05])
 def test_a_cold_start_in_the_word_and_digital_silence(recognizer, cut):
     word = said("make it warmer")[round(cut * RATE) :]
-    for audio in (word, scene(word, 1, level=3e-3), np.pad(word, 2 * RATE), np.concatenate([noise(1), np.pad(word, RATE)])):
+    for audio in (
+        word,
+        scene(word, 1, level=3e-3),
+        np.pad(word, 2 * RATE),
+        np.concatenate([noise(1), np.pad(word, RATE)]),
+    ):
         assert texts(recognizer, audio) == ["make it warmer"]
 
 
@@ -140,4 +194,8 @@ def test_clatter_does_not_keep_an_utterance_open(recognizer):
     audio = scene(2, "open the door", 4)
     audio += sounds.clatter(len(audio), np.random.default_rng(2)) * 0.008
     events = recognizer.feed(audio[: 2 * RATE + len(said("open the door")) + RATE // 2])
-    assert [event.text for event in events if event.kind == "final"] == [event.text for event in hear(recognizer, audio)] == ["open the door"]
+    assert (
+        [event.text for event in events if event.kind == "final"]
+        == [event.text for event in hear(recognizer, audio)]
+        == ["open the door"]
+    )

@@ -31,7 +31,9 @@ def test_an_infinite_beam_equals_dense_viterbi_over_every_sentence(seed):
     assert total(path) == pytest.approx(min(costs.values()), abs=1e-3)
     assert costs[" ".join(words_of(path, automaton))] == pytest.approx(min(costs.values()), abs=1e-3)
     pdfs = per_frame(path, path["pdfs"], toy.frames)  # the alignment is the one that was paid for
-    assert path["acoustic"].sum() == pytest.approx((toy.emissions[range(toy.frames), pdfs] - np.log(toy.stay[pdfs])).sum(), abs=1e-3)
+    assert path["acoustic"].sum() == pytest.approx(
+        (toy.emissions[range(toy.frames), pdfs] - np.log(toy.stay[pdfs])).sum(), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -84,14 +86,20 @@ def test_forward_backward_sums_over_all_paths(seed):
     for pdfs, charge in toy.chains(["c"]):
         for cuts in combinations(range(1, toy.frames), len(pdfs) - 1):
             frames = np.repeat(pdfs, np.diff([0, *cuts, toy.frames]))
-            chance = np.exp(-charge - toy.emissions[range(toy.frames), frames].sum()) * toy.stay[frames].prod() * (1 / toy.stay[pdfs] - 1).prod()
+            chance = (
+                np.exp(-charge - toy.emissions[range(toy.frames), frames].sum())
+                * toy.stay[frames].prod()
+                * (1 / toy.stay[pdfs] - 1).prod()
+            )
             expected[range(toy.frames), frames] += chance
             np.add.at(entered, pdfs, chance)
     whole = expected[0].sum()
     assert cost == pytest.approx(-np.log(whole), abs=1e-3)
     by_pdf = np.array([np.bincount(graph.nodes["pdfs"].ravel(), row.ravel(), len(toy.stay)) for row in posteriors])
     np.testing.assert_allclose(by_pdf, expected / whole, atol=1e-4)
-    np.testing.assert_allclose(np.bincount(graph.nodes["pdfs"].ravel(), np.repeat(visits, 3), len(toy.stay)), entered / whole, atol=1e-4)
+    np.testing.assert_allclose(
+        np.bincount(graph.nodes["pdfs"].ravel(), np.repeat(visits, 3), len(toy.stay)), entered / whole, atol=1e-4
+    )
 
 
 @pytest.fixture(params=range(5))
@@ -131,7 +139,9 @@ def test_expectations_equal_enumeration(small_lattice):
     assert (log_total, mean) == pytest.approx((np.log(weights.sum()), weights @ sums / weights.sum()), abs=1e-10)
     for index in range(len(segments)):
         through = weights * [index in path for path in paths]
-        assert (posteriors[index], expected[index]) == pytest.approx((through.sum() / weights.sum(), through @ sums / through.sum()), abs=1e-10)
+        assert (posteriors[index], expected[index]) == pytest.approx(
+            (through.sum() / weights.sum(), through @ sums / through.sum()), abs=1e-10
+        )
     for per_segment, per_frame_sum in ((posteriors, 1), (posteriors * (expected - mean), 0)):
         frames, _, shares = spread(segments, per_segment, len(toy.stay))
         np.testing.assert_allclose(np.bincount(frames, shares, toy.frames), per_frame_sum, atol=2e-3)
@@ -148,7 +158,9 @@ def test_least_frame_error_equals_enumeration(small_lattice):
     presence = np.zeros((toy.frames, 5))
     for (word, start, end), posterior in combination.word_arcs(found).items():
         presence[start:end, word] += posterior
-    np.testing.assert_allclose(presence, np.einsum("p,ptw->tw", weights / weights.sum(), np.eye(5)[np.array(labels)]), atol=1e-5)
+    np.testing.assert_allclose(
+        presence, np.einsum("p,ptw->tw", weights / weights.sum(), np.eye(5)[np.array(labels)]), atol=1e-5
+    )
     opinion = combination.Opinion(found, [Hypothesis(*one) for one in best_paths(*found, 10)])
     arcs = list(combination.word_arcs(found))
     joined = all_paths([(i, j) for i, j in product(range(len(arcs)), repeat=2) if arcs[i][2] == arcs[j][1]], len(arcs))

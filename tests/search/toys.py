@@ -11,7 +11,14 @@ from tests.helpers import noise
 
 PHONES = 6
 # A one-phone word, homophones, a word that starts another, two pronunciations, and a token of two spoken words.
-READINGS = {"a": [([(2,)],)], "b": [([(3, 4)],)], "bee": [([(3, 4)],)], "bell": [([(3, 4, 5)],)], "c": [([(5, 2), (4, 2)],)], "ab": [([(2,)], [(5,)])]}
+READINGS = {
+    "a": [([(2,)],)],
+    "b": [([(3, 4)],)],
+    "bee": [([(3, 4)],)],
+    "bell": [([(3, 4, 5)],)],
+    "c": [([(5, 2), (4, 2)],)],
+    "ab": [([(2,)], [(5,)])],
+}
 COSTS = Costs(2.0, 0.7, 1.1)
 
 
@@ -22,7 +29,11 @@ def random_tree(random):
     for phone, state in np.ndindex(PHONES - 2, 3):
         at = roots[phone + 2, state] = len(nodes)
         questions = random.integers(8, size=3)
-        nodes += [(0, questions[0], at + 1, at + 2), (1, questions[1], ~leaves, ~(leaves + 1)), (2, questions[2], ~(leaves + 2), ~(leaves + 3))]
+        nodes += [
+            (0, questions[0], at + 1, at + 2),
+            (1, questions[1], ~leaves, ~(leaves + 1)),
+            (2, questions[2], ~(leaves + 2), ~(leaves + 3)),
+        ]
         leaves += 4
     return ContextTree(SPECIAL_PHONES + list("wxyz"), roots, np.array(nodes, "i4"), sets)
 

@@ -13,7 +13,9 @@ def serve():
         servers = []
 
         def start(scheme, *options):
-            server = stack.enter_context(subprocess.Popen(command("serve", f"--uri={scheme}://:0", *options), stderr=subprocess.PIPE, text=True))
+            server = stack.enter_context(
+                subprocess.Popen(command("serve", f"--uri={scheme}://:0", *options), stderr=subprocess.PIPE, text=True)
+            )
             stack.callback(server.kill)
             servers.append(server)
             uri = server.stderr.readline().removeprefix("serving on ").strip()

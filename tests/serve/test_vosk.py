@@ -17,7 +17,9 @@ def converse(uri, *messages, **config):
             socket.send(json.dumps({"config": config}))
         for message in (*messages, '{"eof" : 1}'):
             data = message if isinstance(message, str) else pcm(message).tobytes()
-            for piece in [data] if isinstance(data, str) else (data[at : at + 3999] for at in range(0, len(data), 3999)):
+            for piece in (
+                [data] if isinstance(data, str) else (data[at : at + 3999] for at in range(0, len(data), 3999))
+            ):
                 socket.send(piece)
                 replies.append(json.loads(socket.recv(20)))
         assert list(socket) == []
@@ -25,11 +27,18 @@ def converse(uri, *messages, **config):
 
 
 def test_many_clients_each_get_the_librarys_results(serve, recognizer):
-    uri, streams = serve("ws", *phrase_options()), [scene(0.5, phrase, 0.6, "banana", 0.6, "lights on", 0.1) for phrase in PHRASES * 2]
+    uri, streams = (
+        serve("ws", *phrase_options()),
+        [scene(0.5, phrase, 0.6, "banana", 0.6, "lights on", 0.1) for phrase in PHRASES * 2],
+    )
     with ThreadPoolExecutor(10) as pool:
         answers = list(pool.map(lambda audio: converse(uri, audio, sample_rate=16000.0, model="/etc/passwd"), streams))
     for audio, replies in zip(streams, answers, strict=True):
-        words = [{"word": w.text, "start": w.start, "end": w.end, "conf": w.confidence} for event in hear(recognizer, pcm(audio)) for w in event.words]
+        words = [
+            {"word": w.text, "start": w.start, "end": w.end, "conf": w.confidence}
+            for event in hear(recognizer, pcm(audio))
+            for w in event.words
+        ]
         assert [word for reply in replies for word in reply.get("result", [])] == words != []
         assert {"text": ""} in replies and any(reply.get("partial") for reply in replies)
 
@@ -45,7 +54,12 @@ def test_the_default_rate_reset_and_alternatives(serve):
 
 
 def test_the_words_of_a_phrase_list_recombine(serve):
-    replies = converse(serve("ws", "--phrase=go"), scene(0.5, "open the door"), sample_rate=16000, phrase_list=["the lights door", "open close", "[unk]"])
+    replies = converse(
+        serve("ws", "--phrase=go"),
+        scene(0.5, "open the door"),
+        sample_rate=16000,
+        phrase_list=["the lights door", "open close", "[unk]"],
+    )
     assert replies[-1]["text"] == "open the door"
 
 
@@ -60,7 +74,13 @@ def test_a_web_page_is_refused_unless_allowed(serve):
 
 def test_each_limit_closes_with_its_reason(serve):
     uri = serve("ws", "--phrase=go", "--max-message=9000", "--idle-timeout=1", "--max-clients=1")
-    bad = {b"\0" * 9001: "too big", "nonsense": "Expecting value", '{"config": {"sample_rate": 3}}': "sample rate", "[" * 5000: "recursion", None: "idle"}
+    bad = {
+        b"\0" * 9001: "too big",
+        "nonsense": "Expecting value",
+        '{"config": {"sample_rate": 3}}': "sample rate",
+        "[" * 5000: "recursion",
+        None: "idle",
+    }
     for message, reason in bad.items():
         with connect(uri, proxy=None) as socket, pytest.raises(ConnectionClosed, match=reason):
             if message:

@@ -19,7 +19,10 @@ from tests.helpers import RATE, pcm, phrase_options, scene
 
 
 def chunks(data, rate=RATE, width=2, channels=1, size=320):
-    body = [AudioChunk(rate, width, channels, data[at : at + size], timestamp=7000 + at // 32) for at in range(0, len(data), size)]
+    body = [
+        AudioChunk(rate, width, channels, data[at : at + size], timestamp=7000 + at // 32)
+        for at in range(0, len(data), size)
+    ]
     return [AudioStart(rate, width, channels), *body]
 
 
@@ -38,21 +41,34 @@ def test_speech_to_text_as_home_assistant_drives_it(serve):
     uri = serve("tcp", *phrase_options())
     info = Info.from_event(asyncio.run(ask(uri, Describe()))[0])
     assert info.asr[0].installed and info.asr[0].models[0].languages == ["en"] and not info.wake and not info.satellite
-    command, other = [Transcribe(language="en"), Event("novel"), *speech("open the door")], [Transcribe(), *speech("banana"), AudioStop()]
+    command, other = (
+        [Transcribe(language="en"), Event("novel"), *speech("open the door")],
+        [Transcribe(), *speech("banana"), AudioStop()],
+    )
     assert asyncio.run(ask(uri, *command))[0].data["text"] == "open the door"  # before any audio-stop
     replies = asyncio.run(ask(uri, *command, AudioStop(), *other, Transcribe(), AudioStop(), answers=3))
-    assert [(reply.type, reply.data["text"]) for reply in replies] == [("transcript", "open the door"), ("transcript", ""), ("transcript", "")]
+    assert [(reply.type, reply.data["text"]) for reply in replies] == [
+        ("transcript", "open the door"),
+        ("transcript", ""),
+        ("transcript", ""),
+    ]
 
 
 def test_other_audio_formats(serve):
     loud = np.repeat(soxr.resample(scene(0.5, "lights off", 0.2), RATE, 44100) * 1.8, 2)
     data = (loud * 2**31).astype("<i4").view("u1").reshape(-1, 4)[:, 1:].tobytes()
-    assert asyncio.run(ask(serve("tcp", *phrase_options()), *chunks(data, 44100, 3, 2, 1001), AudioStop()))[0].data["text"] == "lights off"
+    assert (
+        asyncio.run(ask(serve("tcp", *phrase_options()), *chunks(data, 44100, 3, 2, 1001), AudioStop()))[0].data["text"]
+        == "lights off"
+    )
 
 
 def test_wake_words_as_home_assistant_drives_them(serve):
     uri = serve("tcp", *phrase_options(), "--wake=hey computer", "--wake=umbrella")
-    assert [model.name for model in Info.from_event(asyncio.run(ask(uri, Describe()))[0]).wake[0].models] == ["hey computer", "umbrella"]
+    assert [model.name for model in Info.from_event(asyncio.run(ask(uri, Describe()))[0]).wake[0].models] == [
+        "hey computer",
+        "umbrella",
+    ]
     (found,) = asyncio.run(ask(uri, Detect(["hey computer"]), *speech("umbrella", 1, "hey computer")))
     assert (found.type, found.data["name"]) == ("detection", "hey computer") and 9500 < found.data["timestamp"] < 10_500
     assert asyncio.run(ask(uri, Detect(), *speech("banana"), AudioStop()))[0].type == "not-detected"
@@ -72,7 +88,12 @@ def test_broken_idle_and_surplus_clients_harm_nobody(serve):
     async def main():
         assert await raw(b"POST / HTTP/1.1\r\nOrigin: http://example.org\r\n\r\n") == b""
         assert b"at most" in await raw(b'{"type": "audio-chunk", "payload_length": 99999999999}\n')
-        for line in (b"[]", b'{"type": "audio-chunk"}', b'{"type": "audio-chunk", "data": {"rate": 1, "width": 2, "channels": 1}}', b"[" * 5000):
+        for line in (
+            b"[]",
+            b'{"type": "audio-chunk"}',
+            b'{"type": "audio-chunk", "data": {"rate": 1, "width": 2, "channels": 1}}',
+            b"[" * 5000,
+        ):
             assert b'"error"' in await raw(line + b"\n")
         stuck = [asyncio.create_task(raw(b'{"type": "audio-chunk", "payload_length": 99}\nhalf')) for _ in range(2)]
         assert (await ask(uri, *speech("lights on")))[0].data["text"] == "lights on"

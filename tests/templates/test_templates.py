@@ -38,35 +38,58 @@ def test_warping_equals_brute_force(seed):
 
     @cache
     def onward(frame, cell, last, stayed):
-        ways = [onward(frame + 1, cell + step, last, not step) for step in (0, 1, 2) if frame < 15 and cell + step <= last and (step or not stayed)]
+        ways = [
+            onward(frame + 1, cell + step, last, not step)
+            for step in (0, 1, 2)
+            if frame < 15 and cell + step <= last and (step or not stayed)
+        ]
         return local[frame, cell] + min([*ways, 0 if cell == last and not stayed else np.inf])
 
     warper = Warper(likeness, vectors, codes, bounds, 1.4)
     warper.run(heard)
     for template, (cost, start, end) in enumerate(zip(*warper.results(), strict=True)):
-        assert cost == pytest.approx(min(onward(frame, bounds[template], bounds[template + 1] - 1, False) for frame in range(16)), abs=1e-4)
+        assert cost == pytest.approx(
+            min(onward(frame, bounds[template], bounds[template + 1] - 1, False) for frame in range(16)), abs=1e-4
+        )
         assert local[np.arange(start, end), warper.path(template)].sum() == pytest.approx(cost, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", METRICS)
 def test_distances_against_their_definitions(name):
-    likeness, rows = Space(FeatureConfig(), name, 3).likeness, np.random.default_rng(0).normal(6, 1, (2, 64)).astype("f4")
+    likeness, rows = (
+        Space(FeatureConfig(), name, 3).likeness,
+        np.random.default_rng(0).normal(6, 1, (2, 64)).astype("f4"),
+    )
     heard, templates = likeness.vectors(rows, False), likeness.vectors(rows, True)
     if name in METRICS[:5]:
         metric = {"manhattan": "cityblock", "maximum": "chebyshev"}.get(name, name)
         expected = cdist(heard[:1], templates[1:], metric, **({"p": 3} if name == "minkowski" else {}))[0, 0]
     else:
-        first, second = (1 + np.exp(rows[:, :32].astype(float))) @ np.cos(np.outer((np.arange(32) + 0.5) / 32 * np.pi, range(15))) / 32
+        first, second = (
+            (1 + np.exp(rows[:, :32].astype(float)))
+            @ np.cos(np.outer((np.arange(32) + 0.5) / 32 * np.pi, range(15)))
+            / 32
+        )
         own, other = (np.append(1, -solve_toeplitz(one[:-1], one[1:])) for one in (first, second))
         ratio, gains = other @ toeplitz(first) @ other / (own @ first), own @ first / (other @ second)
-        expected = {"itakura-saito": ratio * gains - np.log(gains) - 1, "likelihood-ratio": np.log(ratio), "model-distortion": ratio - 1}[name]
+        expected = {
+            "itakura-saito": ratio * gains - np.log(gains) - 1,
+            "likelihood-ratio": np.log(ratio),
+            "model-distortion": ratio - 1,
+        }[name]
     assert likeness.distances(heard[:1], templates[1:])[0] == pytest.approx(expected * SCALES[name], rel=1e-3)
     np.testing.assert_allclose(likeness.distances(heard, templates), 0, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"average": True}, {"codebook": 0}, {"codebook": 64, "rescore": False}, *({"distance": name} for name in METRICS[1:])],
+    [
+        {},
+        {"average": True},
+        {"codebook": 0},
+        {"codebook": 64, "rescore": False},
+        *({"distance": name} for name in METRICS[1:]),
+    ],
     ids=str,
 )
 def test_a_new_take_of_each_word_is_found_in_a_stream(options):
@@ -96,7 +119,13 @@ def test_chunking_gain_and_noise_change_no_word():
 def test_other_words_talk_and_noise_are_rejected_with_no_negatives(words):
     recognizer, clatter = Recognizer(enrolled(words)), sounds.clatter(5 * RATE, np.random.default_rng(0)) / 30
     assert texts(recognizer, new_take("kitchen")) == ["kitchen"]
-    for audio in (new_take("radio"), new_take("umbrella"), scene(0.5, TALK, 0.5), scene(0.5, "turn on the kitchen light", 0.5), clatter):
+    for audio in (
+        new_take("radio"),
+        new_take("umbrella"),
+        scene(0.5, TALK, 0.5),
+        scene(0.5, "turn on the kitchen light", 0.5),
+        clatter,
+    ):
         assert texts(recognizer, audio) == []
     assert [event.reason for event in hear(recognizer, new_take("radio"), kinds=["rejected"])] == ["no match"]
 
@@ -113,11 +142,16 @@ def test_refitting_silences_a_negative_and_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("samples", "reason"),
     [
-        (lambda: np.zeros(RATE), "silent"), (lambda: noise(1), "silent"), (lambda: [], "too short"),
-        (lambda: np.clip(new_take("kitchen") * 30, -1, 1), "clipped"), (lambda: scene(0.5, said("stop")[2500:3300], 0.5), "too short"),
-        (lambda: scene(TALK, TALK, TALK), "too long"), (lambda: new_take("umbrella"), "odd"), (lambda: np.full(RATE, np.nan), "NaN"),
+        (lambda: np.zeros(RATE), "silent"),
+        (lambda: noise(1), "silent"),
+        (lambda: [], "too short"),
+        (lambda: np.clip(new_take("kitchen") * 30, -1, 1), "clipped"),
+        (lambda: scene(0.5, said("stop")[2500:3300], 0.5), "too short"),
+        (lambda: scene(TALK, TALK, TALK), "too long"),
+        (lambda: new_take("umbrella"), "odd"),
+        (lambda: np.full(RATE, np.nan), "NaN"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_take_is_refused_with_its_reason(samples, reason):
     templates = enrolled(["kitchen"])
     with pytest.raises(ValueError, match=reason):
@@ -136,5 +170,8 @@ def test_words_too_alike_are_found():
 @pytest.mark.parametrize("gap", [0, 1])
 def test_an_enrolled_word_wakes_a_grammar(model, gap):
     recognizer = Recognizer(PHRASES, wake=enrolled(["umbrella"]), model=model)
-    events = hear(recognizer, scene(0.5, "lights on", 1, TALK, 1, takes("umbrella")[3], gap, "open the door", 1, "lights off", 0.5))
+    events = hear(
+        recognizer,
+        scene(0.5, "lights on", 1, TALK, 1, takes("umbrella")[3], gap, "open the door", 1, "lights off", 0.5),
+    )
     assert [(event.wake, event.text) for event in events] == [("umbrella", "open the door")]

@@ -1,11 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
 
 from rtasr import Model
+from rtasr.acoustic.confidence import Logistic
 from rtasr.ext.lattice import SEGMENT, expectations
 from rtasr.search.decoder import Lattice
 from rtasr.search.logistic import fit_logistic
-from rtasr.acoustic.confidence import Logistic
 from rtasr.train import criteria, ebw, selection
 from rtasr.train.discriminative import gather
 from rtasr.train.lattices import Unigram, make_lattices, takes_with_lattices
@@ -17,7 +19,10 @@ from rtasr.train.shards import Shard
 
 def phones(text):
     segments = np.zeros(len(text.split()), SEGMENT)
-    segments["unit"], segments["end"] = [4 * ord(part[0]) for part in text.split()], [int(part[1:]) for part in text.split()]
+    segments["unit"], segments["end"] = (
+        [4 * ord(part[0]) for part in text.split()],
+        [int(part[1:]) for part in text.split()],
+    )
     segments["start"][1:] = segments["end"][:-1]
     return segments
 
@@ -32,12 +37,17 @@ def phones(text):
     ],
 )
 def test_accuracy_functions_on_worked_examples(hypothesis, expected):
-    found = [criteria.accuracies(name, phones(hypothesis), phones("a10 b20 c30")).sum() for name in ("mpe", "mfa", "msfa", "mrfa")]
+    found = [
+        criteria.accuracies(name, phones(hypothesis), phones("a10 b20 c30")).sum()
+        for name in ("mpe", "mfa", "msfa", "mrfa")
+    ]
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_expected_accuracy_on_a_worked_example():
-    posteriors, expected, mean, _ = expectations(np.array([[0, 2], [0, 3]], "i4"), np.log([0.5, 0.2, 1, 0.6]), np.array([1, 0.5, 1, -0.5]))
+    posteriors, expected, mean, _ = expectations(
+        np.array([[0, 2], [0, 3]], "i4"), np.log([0.5, 0.2, 1, 0.6]), np.array([1, 0.5, 1, -0.5])
+    )
     assert mean == pytest.approx(1.25)
     np.testing.assert_allclose(posteriors * (expected - mean), [0.15, -0.15, 0.375, -0.225])
 
@@ -48,7 +58,10 @@ def test_each_criterions_weights_are_its_slopes(criterion):
     lattice, reference = Lattice(segments, np.array([[0, 2], [1, 2], [0, 3], [1, 3]], "i4")), np.array([0, 2])
     costs = np.random.default_rng(0).normal(0, 10, 5)
     base = criteria.demand(criterion, lattice, reference, costs)
-    moved = [criteria.demand(criterion, lattice, reference, costs - step).objective for step in 1e-5 / criteria.ACOUSTIC_SCALE * np.eye(5)]
+    moved = [
+        criteria.demand(criterion, lattice, reference, costs - step).objective
+        for step in 1e-5 / criteria.ACOUSTIC_SCALE * np.eye(5)
+    ]
     np.testing.assert_allclose((np.array(moved) - base.objective) / 1e-5, base.weights, atol=1e-4)
 
 
@@ -60,11 +73,15 @@ def test_extended_baum_welch_on_worked_examples():
     updated = ebw.extended_baum_welch(start, numerator, denominator, nothing, 0, 2, 0)
     assert (updated.means[0, 0], updated.variances[0, 0]) == pytest.approx((0.240283, 0.461698), abs=1e-6)
     numerator[0] = 4, 2, 9
-    alone, balanced = (ebw.extended_baum_welch(start, numerator, other, nothing, 0, 2, 0) for other in (nothing, numerator))
+    alone, balanced = (
+        ebw.extended_baum_welch(start, numerator, other, nothing, 0, 2, 0) for other in (nothing, numerator)
+    )
     np.testing.assert_allclose([alone.means[0], alone.variances[0]], mean_and_variance(numerator[0]))
     np.testing.assert_allclose([balanced.means[0], balanced.variances[0]], [[0], [1]])
     start.weights[:2] = 0.3, 0.7
-    assert ebw.new_weights(start, np.pad([5, 3], (0, 14)), np.pad([2, 6], (0, 14)), 0)[0] == pytest.approx(0.67706, abs=1e-4)
+    assert ebw.new_weights(start, np.pad([5, 3], (0, 14)), np.pad([2, 6], (0, 14)), 0)[0] == pytest.approx(
+        0.67706, abs=1e-4
+    )
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +99,7 @@ def test_every_lattice_holds_its_reference_from_end_to_end(setting):
         path = lattice.segments[reference]
         assert path["word"][path["word"] >= 0].tolist() == unigram.numbered(shard.transcripts().texts[take.number])
         assert [0, *path["end"]] == [*path["start"], take.length]
-        assert set(zip(reference, reference[1:], strict=False)) <= set(map(tuple, lattice.links))
+        assert set(itertools.pairwise(reference)) <= set(map(tuple, lattice.links))
 
 
 @pytest.mark.parametrize("criterion", ["mmi", "mpe", "msfa"])
@@ -103,9 +120,15 @@ def test_selections_are_weights(setting):
     np.testing.assert_array_equal(sums(methods=("us", "ps", "fs", "fl", "impe")), plain)
     np.testing.assert_allclose(sums(dict.fromkeys(range(99), 2))[:2], 2 * plain[:2], atol=0.1, rtol=0.01)
     assert plain[0, :, 0].sum() > 5
-    for keeps_the_zero_sum in ({"entropy": 0.3}, {"methods": ("ifl",), "frame_base": 0.3}, {"mean_accuracy": 0.9, "accuracy_range": 0.09}):
+    for keeps_the_zero_sum in (
+        {"entropy": 0.3},
+        {"methods": ("ifl",), "frame_base": 0.3},
+        {"mean_accuracy": 0.9, "accuracy_range": 0.09},
+    ):
         numerator, denominator, likelihood = sums(**keeps_the_zero_sum)[:, :, 0].sum(axis=1)
-        assert numerator == pytest.approx(denominator, rel=0.01) and numerator != pytest.approx(plain[0, :, 0].sum(), rel=0.01)
+        assert numerator == pytest.approx(denominator, rel=0.01) and numerator != pytest.approx(
+            plain[0, :, 0].sum(), rel=0.01
+        )
         assert likelihood == plain[2, :, 0].sum()
     assert sums(margin=1e-3)[1, :, 0].sum() < sums(margin=1e-3, methods=("sps",))[1, :, 0].sum() < plain[1, :, 0].sum()
     assert sums(methods=("fl", "impe"), frame_base=0.3)[2, :, 0].sum() != plain[2, :, 0].sum()

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hmmlearn.hmm import GaussianHMM, CategoricalHMM
+from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 from scipy import linalg
 from scipy.stats import norm, special_ortho_group
 
@@ -57,13 +57,19 @@ def oracle(kind, **options):
 def test_a_step_of_baum_welch_and_the_best_path_equal_hmmlearns():
     random = np.random.default_rng(0)
     rows = np.repeat([[0, 1, 0], [2, 0, 1], [-1, -1, 2]], [14, 9, 17], 0) + random.normal(size=(40, DIMS))
-    mixtures = Mixtures.unpack(Mixtures.single(random.normal(size=(5, DIMS)), random.uniform(1, 3, (5, DIMS)), np.ones(5, int)).pack())
+    mixtures = Mixtures.unpack(
+        Mixtures.single(random.normal(size=(5, DIMS)), random.uniform(1, 3, (5, DIMS)), np.ones(5, int)).pack()
+    )
     scorer, sums = scorer_of(mixtures, rows), np.zeros((80, 1 + 2 * DIMS))
     posteriors, visits, _ = forward_backward(one_phone(), scorer, 40, 500)
     frames, states = np.indices((40, 3)).reshape(2, -1)
     Accumulator(scorer).add(sums, *Occupancy.of(frames, states + 2, posteriors.ravel()))
     hmm, longer = oracle(GaussianHMM, covars_prior=0, covars_weight=0), np.vstack([rows, np.full(DIMS, 1e3)])
-    hmm.n_features, hmm.means_, hmm.covars_ = DIMS, np.vstack([mixtures.means[32::16], longer[-1]]), np.vstack([mixtures.variances[32::16], np.ones(DIMS)])
+    hmm.n_features, hmm.means_, hmm.covars_ = (
+        DIMS,
+        np.vstack([mixtures.means[32::16], longer[-1]]),
+        np.vstack([mixtures.variances[32::16], np.ones(DIMS)]),
+    )
     search = Viterbi(one_phone(), scorer, 1e9, 1e9, 100)
     search.search(0, 40)
     np.testing.assert_array_equal(per_frame(search.path(), search.path()["pdfs"], 40) - 2, hmm.predict(longer)[:-1])
@@ -99,9 +105,13 @@ def test_splitting_recovers_a_planted_mixture_and_the_likelihood_never_falls():
         mixtures, likelihoods = mixtures.split(np.full(5, 6000), np.full(5, size), random), []
         for _ in range(40):
             sums = np.zeros((80, 1 + 2 * DIMS))
-            likelihoods.append(Accumulator(scorer_of(mixtures, rows)).add(sums, *Occupancy.aligned(np.full(6000, 2))) / 6000)
+            likelihoods.append(
+                Accumulator(scorer_of(mixtures, rows)).add(sums, *Occupancy.aligned(np.full(6000, 2))) / 6000
+            )
             mixtures = mixtures.updated(sums)
-        assert all(later > earlier - 2e-3 for earlier, later in pairwise(likelihoods))  # the slack is the rounding to bytes
+        assert all(
+            later > earlier - 2e-3 for earlier, later in pairwise(likelihoods)
+        )  # the slack is the rounding to bytes
     order = 32 + np.argsort(-mixtures.weights[32:48])[:3]
     np.testing.assert_allclose(mixtures.weights[order], [1 / 2, 1 / 3, 1 / 6], atol=0.01)
     np.testing.assert_allclose(mixtures.means[order], centers, atol=0.12)
@@ -117,15 +127,19 @@ def test_soft_tying_borrows_from_the_nearest_states():
 def test_a_planted_context_effect_is_the_first_split_and_every_triphone_has_a_leaf():
     random, phones = np.random.default_rng(0), [*SPECIAL_PHONES, *"abcd"]
     phone, state, left, right = random.integers([2, 0, 2, 2], [6, 3, 6, 6], (30_000, 4)).T
-    rows = random.normal(size=(30_000, 2)) + np.column_stack([3.0 * (phone >= 4) + phone / 5, 4.0 * ((phone == 2) & (state == 0) & (left >= 4))])
+    rows = random.normal(size=(30_000, 2)) + np.column_stack(
+        [3.0 * (phone >= 4) + phone / 5, 4.0 * ((phone == 2) & (state == 0) & (left >= 4))]
+    )
     keys = np.ravel_multi_index((phone, state, left, right, 0 * left), (6, 3, 6, 6, 4))
-    seen = tying.ContextSums(keys[:0], np.zeros((0, 5))).plus(tying.ContextSums(keys, np.column_stack([np.ones(30_000), rows, rows**2])))
+    seen = tying.ContextSums(keys[:0], np.zeros((0, 5))).plus(
+        tying.ContextSums(keys, np.column_stack([np.ones(30_000), rows, rows**2]))
+    )
     tree, sums = tying.grow_tree(phones, seen, 100)
     assert len(tree.nodes) == 1 and tree.roots[2, 0] == 0 and tree.nodes[0, 0] == LEFT
     assert tree.sets[tree.nodes[0, 1], 2:].tolist() in ([1, 1, 0, 0], [0, 0, 1, 1])
     lefts, units, rights = np.indices((6, 24, 6), "i4").reshape(3, -1)
     pdfs = tree.walker().many(lefts, units, rights)
-    assert set(pdfs.ravel()) == set(range(len(sums))) and np.all(tree.phone_of_pdf()[pdfs].T == units >> 2)
+    assert set(pdfs.ravel()) == set(range(len(sums))) and np.all(units >> 2 == tree.phone_of_pdf()[pdfs].T)
     own = rows[(phone == 2) & (state == 0)]
     raw = norm.logpdf(own, own.mean(axis=0), own.std(axis=0)).sum() + len(own) * (np.log(2 * np.pi) + 1)
     assert tying.pooled_likelihood(sums[~tree.nodes[0, 2:]].sum(axis=0), 0) == pytest.approx(raw)
@@ -139,7 +153,7 @@ def test_a_tree_that_loops_is_refused():
 
 @pytest.fixture
 def classes():
-    """Diagonal in a hidden rotation. Dimension 0 tells them apart by mean, 1 by variance, and 1 and 2 a little by mean."""
+    """Diagonal in a hidden rotation. Axis 0 tells them apart by mean, 1 by variance, 1 and 2 a little by mean."""
     random, labels = np.random.default_rng(0), np.repeat(np.arange(2, 8), 4000)
     hidden = random.normal(size=(len(labels), 4))
     hidden[:, 0] += labels
@@ -151,7 +165,10 @@ def classes():
 
 def test_lda_equals_scipy_and_hlda_also_finds_a_difference_of_variance(classes):
     rows, labels, rotation = classes
-    sums, within = transforms.ClassSums.of(rows, labels, 8), np.mean([np.cov(rows[labels == k].T, ddof=0) for k in range(2, 8)], axis=0)
+    sums, within = (
+        transforms.ClassSums.of(rows, labels, 8),
+        np.mean([np.cov(rows[labels == k].T, ddof=0) for k in range(2, 8)], axis=0),
+    )
     expected = linalg.eigh(np.cov(rows.T, ddof=0) - within, within)[1][:, -1]
     np.testing.assert_allclose(np.abs(transforms.lda(sums)[0]), np.abs(expected), atol=1e-4)
     kept = transforms.hlda(sums, 2, 100)[:2] @ rotation
@@ -160,7 +177,11 @@ def test_lda_equals_scipy_and_hlda_also_finds_a_difference_of_variance(classes):
 
 def test_mllt_undoes_a_planted_rotation_and_never_loses():
     random, rotation = np.random.default_rng(0), linalg.expm(np.array([[0, 0.5, 0.2], [-0.5, 0, 0.3], [-0.2, -0.3, 0]]))
-    groups, rows, objectives = random.normal(size=(12, 3000, 3)) * np.exp(random.normal(size=(12, 1, 3))) @ rotation.T, np.eye(3), []
+    groups, rows, objectives = (
+        random.normal(size=(12, 3000, 3)) * np.exp(random.normal(size=(12, 1, 3))) @ rotation.T,
+        np.eye(3),
+        [],
+    )
     for _ in range(60):
         turned = groups @ rows.T
         variances = turned.var(axis=1)
@@ -174,7 +195,9 @@ def test_mllt_undoes_a_planted_rotation_and_never_loses():
 def test_the_perceptrons_gradients_are_its_finite_differences():
     random = np.random.default_rng(0)
     network, inputs, labels = Perceptron((5, 7, 6, 3), random), random.normal(size=(20, 5)), random.integers(3, size=20)
-    network.weights, network.biases = ([one + random.normal(0, 0.1, one.shape) for one in part] for part in (network.weights, network.biases))
+    network.weights, network.biases = (
+        [one + random.normal(0, 0.1, one.shape) for one in part] for part in (network.weights, network.biases)
+    )
     loss, gradients = network.gradients(inputs, labels)
     for values, gradient in zip(network.weights + network.biases, gradients, strict=True):
         values.flat[1] += 1e-7

@@ -22,13 +22,21 @@ def test_cython_matches_pytorch_in_any_chunking(architecture):
         for stage, layer in zip(network, layers, strict=True):
             rounded = torch.from_numpy(layer.weights * layer.scales).T
             if layer.kind == "lstm":
-                stage.weights.weight_ih_l0[:], stage.weights.weight_hh_l0[:] = rounded.split([rounded.shape[1] - stage.shape.outputs, stage.shape.outputs], 1)
+                stage.weights.weight_ih_l0[:], stage.weights.weight_hh_l0[:] = rounded.split(
+                    [rounded.shape[1] - stage.shape.outputs, stage.shape.outputs], 1
+                )
             else:
-                gain = 1 if stage.norm is None else (stage.norm.weight / torch.sqrt(stage.norm.running_var + stage.norm.eps))[:, None]
+                gain = (
+                    1
+                    if stage.norm is None
+                    else (stage.norm.weight / torch.sqrt(stage.norm.running_var + stage.norm.eps))[:, None]
+                )
                 stage.weights.weight[:] = rounded / gain
     np.testing.assert_allclose(whole, network(rows)[0].detach().numpy(), atol=1e-4)
     streaming = Network(20, layers)
-    np.testing.assert_array_equal(np.vstack([streaming.run(part) for part in np.split(rows[0].numpy(), [1, 2, 9, 9, 31])]), whole)
+    np.testing.assert_array_equal(
+        np.vstack([streaming.run(part) for part in np.split(rows[0].numpy(), [1, 2, 9, 9, 31])]), whole
+    )
 
 
 def test_the_shipped_network_looks_at_most_80_ms_further_ahead_than_the_gaussians():

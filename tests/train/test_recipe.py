@@ -37,12 +37,20 @@ def test_a_language_of_its_own_is_learned_and_other_words_rejected(trained):
 
 def test_each_skipped_utterance_is_named_with_its_reason(trained):
     skipped = sorted(line.rsplit("/", 1)[1] for line in trained[1].splitlines() if line.startswith("skipped"))
-    expected = ["1-0.wav: the audio is too short", "1-1.wav: 'blorp' is not in", "1-2.wav: the transcript is empty", "gone.wav: No such", "junk.wav: not audio"]
+    expected = [
+        "1-0.wav: the audio is too short",
+        "1-1.wav: 'blorp' is not in",
+        "1-2.wav: the transcript is empty",
+        "gone.wav: No such",
+        "junk.wav: not audio",
+    ]
     assert [line[: len(start)] for line, start in zip(skipped, expected, strict=True)] == expected
 
 
 def test_a_killed_run_resumes_and_two_workers_give_the_same_model(options, trained, tmp_path):
-    with subprocess.Popen(command(*options, "--out", tmp_path, "--jobs", 1), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command(*options, "--out", tmp_path, "--jobs", 1), stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if ": MLLT" in line)
         process.send_signal(signal.SIGKILL)
     status, _, said = run(*options, "--out", tmp_path, "--jobs", 2)
@@ -92,10 +100,19 @@ def test_one_folder_goes_on_to_other_criteria_and_scorers(options, trained, tmp_
 
 def test_a_kaldi_directory_with_plp_lda_baum_welch_and_soft_tying(corpus, tmp_path):
     rows = [line.split("\t") for line in (corpus / "manifest.tsv").read_text().splitlines()[1:121]]
-    for name, column in (("wav.scp", lambda row: corpus / row[0]), ("utt2spk", lambda row: row[1]), ("text", lambda row: row[2])):
+    for name, column in (
+        ("wav.scp", lambda row: corpus / row[0]),
+        ("utt2spk", lambda row: row[1]),
+        ("text", lambda row: row[2]),
+    ):
         (tmp_path / name).write_text("".join(f"{row[0]} {column(row)}\n" for row in rows))
     choices = "--features=plp --transform=lda --baum-welch --soft-tying --states=30 --gaussians=2 --copies=0 --jobs=1"
-    assert main(["train", str(tmp_path), f"--lexicon={corpus / 'lexicon.txt'}", f"--out={tmp_path / 'm'}", *choices.split()]) == 0
+    assert (
+        main(
+            ["train", str(tmp_path), f"--lexicon={corpus / 'lexicon.txt'}", f"--out={tmp_path / 'm'}", *choices.split()]
+        )
+        == 0
+    )
     assert right(tmp_path / "m", threshold=0) >= 0.9
 
 
@@ -117,7 +134,11 @@ def own_voice(tmp_path):
 
     rows = ["path\ttext"]
     for number, phrase in enumerate(PHRASES * 5):
-        soundfile.write(tmp_path / f"{number}.wav", scene(0.3, resample(said(phrase, "ljspeech"), RATE * (1.25 + number / 500)), 0.3, seed=number), RATE)
+        soundfile.write(
+            tmp_path / f"{number}.wav",
+            scene(0.3, resample(said(phrase, "ljspeech"), RATE * (1.25 + number / 500)), 0.3, seed=number),
+            RATE,
+        )
         rows.append(f"{number}.wav\t{phrase}")
     (tmp_path / "manifest.tsv").write_text("\n".join(rows))
     return tmp_path
@@ -126,20 +147,38 @@ def own_voice(tmp_path):
 def test_adapting_fits_held_out_clips_better(own_voice):
     status, report, said = run("adapt", own_voice / "manifest.tsv", "--out", own_voice / "mine", "--jobs", 1)
     assert status == 0, said
-    (_, before), (accuracy, after) = [(float(row.split()[1][:-1]), float(row.split()[3])) for row in report.splitlines()[1:]]
+    (_, before), (accuracy, after) = [
+        (float(row.split()[1][:-1]), float(row.split()[3])) for row in report.splitlines()[1:]
+    ]
     assert report.startswith("5 held-out clips") and after > before + 2 and accuracy == 100
-    assert texts(Recognizer(["zorblax", "open the door"], model=own_voice / "mine"), scene(0.5, "open the door", 0.5)) == ["open the door"]
+    assert texts(
+        Recognizer(["zorblax", "open the door"], model=own_voice / "mine"), scene(0.5, "open the door", 0.5)
+    ) == ["open the door"]
 
 
 def test_stereo_compensations_are_fitted_to_a_noise(own_voice):
     soundfile.write(own_voice / "fan.wav", noise(5, 0.1), RATE)
-    assert main(["fit-noise", str(own_voice / "manifest.tsv"), f"--noise={own_voice / 'fan.wav'}", f"--out={own_voice / 'm'}", "--jobs=1"]) == 0
+    assert (
+        main(
+            [
+                "fit-noise",
+                str(own_voice / "manifest.tsv"),
+                f"--noise={own_voice / 'fan.wav'}",
+                f"--out={own_voice / 'm'}",
+                "--jobs=1",
+            ]
+        )
+        == 0
+    )
     model, audio = Model.load(own_voice / "m"), scene(1, said("play some music", "ljspeech"), 1, level=0.02)
     for method in ("splice", "ud", "fe-jud", "stereo-jud"):
         assert texts(Recognizer(PHRASES, model=model, compensation=method, threshold=0), audio) == ["play some music"]
 
 
 def test_a_tenth_of_each_corpus_speakers_is_held_out():
-    corpora = [[Utterance(f"{c}{i}", f"{c}{i}", f"{c}{i % size}", "x") for i in range(200)] for c, size in (("a", 20), ("b", 50), ("c", 2))]
+    corpora = [
+        [Utterance(f"{c}{i}", f"{c}{i}", f"{c}{i % size}", "x") for i in range(200)]
+        for c, size in (("a", 20), ("b", 50), ("c", 2))
+    ]
     training, held = ({one.speaker for one in side} for side in hold_out(corpora, 0.1))
     assert sorted(speaker[0] for speaker in held) == list("aabbbbb") and not training & held

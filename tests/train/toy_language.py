@@ -5,7 +5,16 @@ import soundfile
 from scipy.signal import iirpeak, lfilter
 
 RATE = 16000
-PHONES = {"ä": (750, 1250), "í": (300, 2300), "ʊ": (350, 800), "m": (230, 1500), "l": (480, 1800), "ʃ": (3000, 3600), "s": (5500, 6500), "k": (1700, 2600)}
+PHONES = {
+    "ä": (750, 1250),
+    "í": (300, 2300),
+    "ʊ": (350, 800),
+    "m": (230, 1500),
+    "l": (480, 1800),
+    "ʃ": (3000, 3600),
+    "s": (5500, 6500),
+    "k": (1700, 2600),
+}
 HISSED = "ʃsk"
 WORDS = {"ka": "k ä", "misu": "m í s ʊ", "tila": "ʃ í l ä", "sul": "s ʊ l", "amik": "ä m í k", "лушá": "l ʊ ʃ ä"}
 LEXICON = "".join(f"{word} {phones}\n" for word, phones in WORDS.items()) + "sul(2) s ʊ l ä\n"
@@ -18,8 +27,15 @@ class Talker:
 
     def phone(self, name):
         length = int(self.random.uniform(0.07, 0.14) * RATE)
-        source = self.random.normal(size=length) if name in HISSED else (np.arange(length) % self.period == 0) - 1 / self.period
-        sound = sum(lfilter(*iirpeak(hertz * self.size * self.random.uniform(0.97, 1.03), 7, RATE), source) for hertz in PHONES[name])
+        source = (
+            self.random.normal(size=length)
+            if name in HISSED
+            else (np.arange(length) % self.period == 0) - 1 / self.period
+        )
+        sound = sum(
+            lfilter(*iirpeak(hertz * self.size * self.random.uniform(0.97, 1.03), 7, RATE), source)
+            for hertz in PHONES[name]
+        )
         return sound / sound.std() * (0.02 if name in HISSED else 0.08) * np.hanning(length) ** 0.2
 
     def say(self, text):

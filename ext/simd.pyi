@@ -1,0 +1,9 @@
+from numpy.typing import ArrayLike, DTypeLike
+
+from rtasr.storage import Array
+
+KERNELS: str
+
+def padded(size: int, multiple: int = ...) -> int: ...
+def zeros(*shape: int, dtype: DTypeLike = ...) -> Array: ...
+def matrix(values: ArrayLike, multiple: int = ..., dtype: DTypeLike = ...) -> Array: ...
