@@ -1,11 +1,9 @@
 """Word errors and CPU of models in dictation, and of PocketSphinx with the same language model."""
 
-import gzip
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 from rtasr import LanguageModel, Model
@@ -14,6 +12,7 @@ from rtasr.language.compiled import compile_target
 from rtasr.search.decoder import Decoder
 from rtasr.storage import Array
 from rtasr.train.heldout import Errors
+from tools import peer
 from tools.report import errors_removed, print_table
 from tools.scenes import pcm, read_clips
 
@@ -34,11 +33,7 @@ def ours(name: str, lm: Path) -> Transcriber:
 
 
 def pocketsphinx(lm: Path) -> Transcriber:
-    from pocketsphinx import Decoder
-
-    with NamedTemporaryFile(suffix=".arpa") as plain:
-        Path(plain.name).write_bytes(gzip.decompress(lm.read_bytes()) if lm.suffix == ".gz" else lm.read_bytes())
-        decoder = Decoder(lm=plain.name, loglevel="FATAL")
+    decoder = peer.decoder_for("lm", peer.arpa_text(lm))
 
     def transcribe(samples: Array) -> list[str]:
         decoder.start_utt()

@@ -84,7 +84,8 @@ class Model:
         return scorer
 
     def gmm_scorer(self, compensation: str | None = None) -> GmmScorer:
-        assert isinstance(scorer := self.scorer(compensation), GmmScorer)
+        scorer = self.scorer(compensation)
+        assert isinstance(scorer, GmmScorer)
         return scorer
 
     @property

@@ -12,7 +12,7 @@ from rtasr.search.decoder import Hypothesis
 
 Evidence = dict[str, float]
 POSTERIOR_SCALE = 0.1
-LONG = 24  # phones; beyond it, length proves nothing more
+LONG = 48  # phones; beyond it, length proves nothing more
 
 
 class HeardWord(NamedTuple):

@@ -80,7 +80,7 @@ def _windows(
     for first in range(0, count, WINDOW):
         now = count if random.random() < 0.3 else first + WINDOW + random.integers(12)
         noise_age, speech_age = int(random.integers(100, 400)), int(random.integers(10, 200))
-        environment.measure(max(0, first - noise_age), 0 if now == count else first - speech_age, now)
+        environment.measure(max(0, first - noise_age), 0 if now == count else first - speech_age, int(now))
         targets = speech[first // FRAMES_PER_ROW : (first + WINDOW) // FRAMES_PER_ROW]
         yield detector.rows(environment, first, len(targets)), targets.astype(int)
 

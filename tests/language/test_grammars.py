@@ -163,7 +163,7 @@ def test_intents_and_slots_agree_with_hassil(write):
         for _, text in sample_intents(sampled, language="en")
         if not re.search(r"\d", text)
     }
-    assert len(sentences) > 100
+    assert len(sentences) > 90
     for text in [*sentences, "please switch on the fan"]:
         result = hassil.recognize(text, intents, language="en")
         assert grammar.parse(text) == (

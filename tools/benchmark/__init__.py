@@ -1,0 +1,1 @@
+"""Times rtasr, beside PocketSphinx where it does the same job."""

@@ -1,0 +1,95 @@
+"""Counts the aarch64 instructions of a whole recognizer, Python included, under emulation."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rtasr.audio.samples import RATE
+from rtasr.storage import require
+from tools.benchmark.jobs import KEYWORDS, PHRASES, ROOT, Jobs
+from tools.report import print_table
+
+SECONDS = 6
+A53_INSTRUCTIONS = 1.2e9 * 0.5  # a second: 1.2 GHz, and a guess of two cycles each, as it runs in order
+# The call to getppid marks each end of what is counted.
+GUEST = """
+import os, pathlib, numpy, rtasr
+from rtasr.ext.simd import KERNELS
+assert KERNELS == "neon"
+for target, options in {cases}:
+    recognizer = rtasr.Recognizer(rtasr.Keywords(target) if options.pop("spot", 0) else target, **options)
+    for samples in numpy.load({audio!r}):
+        recognizer.reset()
+        os.getppid()
+        for chunk in samples.reshape(-1, 320):
+            recognizer.feed(chunk)
+        os.getppid()
+"""
+CASES = {
+    "10 phrases": (PHRASES, {}),
+    "10 phrases, small preset": (PHRASES, {"preset": "small"}),
+    "10 phrases, en-neural": (PHRASES, {"model": "en-neural"}),
+    "4 keywords": (KEYWORDS, {"spot": True}),
+}
+
+
+def cross_build(prefix: Path, folder: Path) -> None:
+    """The package in `folder`, for the Python at `prefix`."""
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    require((prefix / "include" / f"python{version}").is_dir(), f"{prefix} must hold Python {version}, like this one")
+    compiler = {"CC": "aarch64-linux-gnu-gcc", "LDSHARED": "aarch64-linux-gnu-gcc -shared"}
+    flags = {"CFLAGS": f"-I{prefix}/include/python{version} -DNDEBUG", "SETUPTOOLS_EXT_SUFFIX": ".so"}
+    command = [sys.executable, "setup.py", "-q", "build", f"--build-lib={folder}", f"--build-temp={folder / 'objects'}"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | compiler | flags, check=True, capture_output=True)
+
+
+def counted(log: Iterable[bytes]) -> Iterator[int]:
+    """Instructions between each pair of marks. The log lists each block when it is translated, and each time it runs."""
+    sizes, runs, block, counting = Counter[int](), Counter[bytes](), None, False
+    for line in log:
+        if line.startswith(b"Trace"):
+            if counting:
+                runs[line.split(b"/", 2)[1]] += 1
+        elif line.startswith(b"IN:"):
+            block = None
+        elif found := re.match(rb"0x([0-9a-f]+):", line):
+            if block is None:
+                sizes[block := int(found[1], 16)] = 0
+            sizes[block] += 1
+        elif b"getppid" in line:
+            if counting:
+                yield sum(sizes[int(address, 16)] * count for address, count in runs.items())
+            runs, counting = Counter(), not counting
+
+
+def instructions(jobs: Jobs) -> None:
+    prefix, emulator = jobs.arm_python, shutil.which("qemu-aarch64-static")
+    if not (prefix and emulator):
+        raise SystemExit("this needs --arm-python, gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user-static")
+    cross_build(prefix, jobs.folder / "arm")
+    kinds = ("quiet", "commands", "talk")
+    np.save(audio := jobs.folder / "audio.npy", [jobs.audio[kind][: SECONDS * RATE] for kind in kinds])
+    guest = [prefix / "bin" / "python3", "-c", GUEST.format(cases=list(CASES.values()), audio=str(audio))]
+    command = [
+        emulator,
+        "-cpu",
+        "cortex-a53",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-d",
+        "in_asm,exec,nochain,strace",
+        *guest,
+    ]
+    with subprocess.Popen(list(map(str, command)), cwd=jobs.folder / "arm", stderr=subprocess.PIPE) as run:
+        rates = [count / SECONDS for count in counted(run.stderr or ())]
+    require(not run.returncode, "the emulated Python failed")
+    cells = [f"{rate / 1e6:.1f} ({100 * rate / A53_INSTRUCTIONS:.1f}%)" for rate in rates]
+    rows = [[name, *cells[len(kinds) * number :][: len(kinds)]] for number, name in enumerate(CASES)]
+    print_table(["Million instructions a second (estimated Cortex-A53 load)", *kinds], rows)
