@@ -38,7 +38,8 @@ cdef class SpeechWatcher(Watcher):
     cdef bint searching
     cdef readonly int64_t first_voice, last_voice
     cdef readonly int voiced
-    cdef uint8_t[::1] voice  # a ring beside the frames
+    cdef uint8_t[::1] voice     # a ring beside the frames
+    cdef int64_t marked, stream  # up to which frame, and of which stream, it is filled
 
     def __init__(self, Environment environment not None, Viterbi search not None):
         Watcher.__init__(self, environment)
@@ -49,7 +50,7 @@ cdef class SpeechWatcher(Watcher):
         """How many of these frames hold speech, each counted by how near it comes to `level`."""
         cdef float total = 0
         cdef int64_t frame
-        for frame in range(max(first, self.start), min(end, self.frame)):
+        for frame in range(max(first, 0), min(end, self.frame)):
             if self.voice[frame & self.environment.frames.mask]:
                 total += max(0, min(1, 1.25 + (self.environment.frames.level(frame) - level) / 3))
         return total
@@ -64,6 +65,11 @@ cdef class SpeechWatcher(Watcher):
         return 0
 
     cdef int begin(self) except -1 nogil:
+        cdef int64_t frame
+        if self.stream != self.environment.frames.stream:
+            self.stream, self.marked = self.environment.frames.stream, 0
+        for frame in range(max(self.marked, self.start - self.voice.shape[0]), self.start):
+            self.voice[frame & self.environment.frames.mask] = False
         self.evidence = self.voiced = self.searching = 0
         self.first_voice = self.last_voice = self.start
         return 0
@@ -74,7 +80,7 @@ cdef class SpeechWatcher(Watcher):
         cdef float odds = self.search.scorer.speech_odds(frame) + VOICE_BIAS
         self.evidence = max(0, min(self.evidence + max(-EVIDENCE_STEP, min(odds, EVIDENCE_STEP)), EVIDENCE_MOST))
         cdef bint speech = odds > 0 and self.evidence >= EVIDENCE_NEEDED
-        self.voice[frame & self.environment.frames.mask] = speech
+        self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
         if speech:
             self.first_voice = self.first_voice if self.voiced else frame
             self.last_voice = self.frame

@@ -1,7 +1,7 @@
 """Model-based joint uncertainty decoding, predicted by a vector Taylor series from the stream's own noise.
 
 The series' Jacobian is linear in each band's share of speech. Interpolating that share between a few knots makes a
-class's scale linear, and its spread quadratic, in the knots; rtasr.train.compensation tabulates the coefficients.
+class's scale linear, and its spread quadratic, in the knots; rtasr.train.jud tabulates the coefficients.
 """
 
 cimport cython

@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--test", required=True, help="a manifest of sentences")
     parser.add_argument("--every", type=int, default=5, help="test on every Nth")
     parser.add_argument("--lm", required=True, help="an ARPA model whose text is not from the test")
-    parser.add_argument("--iterations", type=int, default=6)
+    parser.add_argument("--iterations", type=int, default=4)
     parser.add_argument("--plot", type=Path, default=Path("docs/training.png"))
     args = parser.parse_args()
     with english.training(args):

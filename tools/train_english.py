@@ -13,7 +13,7 @@ from rtasr.train.workspace import Material, Workspace
 from tools import english
 
 MPE = Goal(plan=Plan("mpe", iterations=6))
-NEURAL = Goal("cnn", network={"epochs": 13, "width": 384})
+NEURAL = Goal("cnn", network={"epochs": 10, "width": 384})
 
 
 def export(model: Model, folder: Path) -> None:

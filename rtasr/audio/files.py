@@ -62,8 +62,6 @@ def _require_whole(log: str) -> None:
     sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log)
     if sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_LENGTH:
         raise ValueError(f"the file is truncated: it has {sizes[2]} of {sizes[1]} bytes of audio")
-    cut = "Junk after the last page" in log and "end-of-stream" in log.lower()
-    require(not cut, "the file is truncated: it ends in the middle of a page")
 
 
 def _blocks(file: soundfile.SoundFile, start: float = 0, end: float | None = None) -> Iterator[Array]:
@@ -74,7 +72,15 @@ def _blocks(file: soundfile.SoundFile, start: float = 0, end: float | None = Non
     while left > 0 and len(block := file.read(int(min(BLOCK_FRAMES, left)), "float32")):
         left -= len(block)
         yield block
-    if left > 0 and "bitrate mode   : variable" in file.extra_info:  # only such an MP3 states its length
+    if left > 0:
+        _require_its_end(file)
+
+
+def _require_its_end(file: soundfile.SoundFile) -> None:
+    """Of Ogg and MP3, once they have been read."""
+    log = file.extra_info.lower()
+    require(not ("junk after the last page" in log and "end-of-stream" in log), "the file is truncated in mid-page")
+    if re.search(r"bitrate mode +: variable", log):  # only such an MP3 is sure to state its length
         require(file.tell() >= 0.98 * file.frames, "the file is truncated: it is shorter than its header says")
 
 

@@ -15,7 +15,7 @@ from rtasr.search.listener import Listener, Surroundings, Verdict
 
 ALTERNATIVES = X.get("n", 5)
 FINISHED_WAIT = X.get("w1", 0.12)  # seconds after a command that nothing can follow; a stop's closure can last as long
-COMPLETE_WAIT = X.get("w2", 0.35)  # after one that may go on
+COMPLETE_WAIT = X.get("w2", 0.32)  # after one that may go on
 UNFINISHED_WAIT = 1.0
 DICTATION_WAIT = 0.6
 
@@ -95,7 +95,7 @@ class CommandListener(Listener):
             [speech(one.end, other.start, level) for one, other in itertools.pairwise(words) if other.start > one.end]
         )
         return {
-            "before": log1p(20 * speech(0, words[0].start, level) / spoken),
+            "before": log1p(20 * speech(self.watcher.start, words[0].start, level) / spoken),
             "between": log1p(20 * between / spoken),
             "after": log1p(20 * speech(words[-1].end, self.watcher.frame, level) / spoken),
             "talk": self.surroundings.talk(words[0].start, level) * exp(-spoken / 150),

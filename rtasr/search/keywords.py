@@ -11,6 +11,8 @@ from rtasr.search.listener import Listener, Verdict
 
 HOPELESS = -3.5  # a mean phone score that no second pass rescues
 BEFORE = 30  # frames in which other speech shows that a keyword does not stand alone
+TALK_SPAN = 300  # frames in which it shows that someone is talking
+TALK_MARGIN = 1.5  # nats; only speech about as loud as the keyword counts as that
 
 
 class KeywordListener(Listener):
@@ -37,6 +39,8 @@ class KeywordListener(Listener):
         facts, shares = evidence.acoustic_evidence(candidates[0].words, environment), evidence.posteriors(candidates)
         facts["before"] = log1p(self.watcher.speech(first - BEFORE, first, environment.level) / 4)
         facts["after"] = log1p(self.watcher.speech(end, self.watcher.frame, environment.level) / 4)
+        talk = self.watcher.speech(first - TALK_SPAN, first - BEFORE, environment.level + TALK_MARGIN)
+        facts["talk"] = log1p(talk / 8)
         each = evidence.word_evidence(candidates, shares, environment)
         event = evidence.make_event(
             self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each

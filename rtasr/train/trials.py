@@ -22,6 +22,8 @@ PAUSE = 10  # frames of silence that part two commands
 LONGEST_COMMAND = 14  # words
 MOST_PHRASES = 1000
 TRIALS_PER_VOCABULARY = 24
+TALK_TRIALS = 4  # more
+SHORT_PHRASE = 10  # phones; a longer one does not turn up in talk by chance
 KEYWORDS_AT_ONCE = 30
 CLEAN_SHARE = 0.4
 
@@ -94,6 +96,10 @@ class _Stage:
             return samples
         return self.augmenter(np.pad(samples, self.random.integers(RATE // 10, RATE, 2))).samples
 
+    def in_talk(self, source: int) -> Array:
+        """An utterance, after the end of another."""
+        return np.concatenate([self.audio[self.random.integers(len(self.audio))][-2 * RATE :], self.audio[source]])
+
     def some(self, items: Sequence[Clip], count: int) -> list[Clip]:
         return [items[i] for i in self.random.permutation(len(items))[:count]]
 
@@ -106,7 +112,7 @@ class _Stage:
         return " ".join(said)
 
     def commands(self, vocabularies: int) -> Iterator[tuple[Verdict, str]]:
-        """Half of what is said is in the vocabulary. Noise and running talk come on top."""
+        """Half of what is said is in the vocabulary. Noise comes on top, and talk that has a phrase inside it."""
         short = [clip for clip in self.whole if clip.text.count(" ") < 2]
         pools = [pool for pool in (short, short + self.excerpts, self.whole, self.whole + self.excerpts) if pool]
         words = sorted({word for text in self.texts for word in tokens(text)})
@@ -121,10 +127,10 @@ class _Stage:
             witness = Witness(sorted(phrases | near), model=self.model, threshold=1)
             for clip in known + unknown:
                 yield from ((verdict, clip.text) for verdict in witness.verdicts(self.heard_at_home(clip.samples)))
-            talk = self.random.integers(len(self.audio))
-            yield from (
-                (verdict, self.texts[talk]) for verdict in witness.verdicts(self.heard_at_home(self.audio[talk]))
-            )
+            sources = [clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]]
+            for source in sources[:TALK_TRIALS] or [self.random.integers(len(self.audio))]:
+                talk = self.heard_at_home(self.in_talk(source))
+                yield from ((verdict, self.texts[source]) for verdict in witness.verdicts(talk))
             yield from ((verdict, "") for verdict in witness.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
 
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:

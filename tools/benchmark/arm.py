@@ -51,7 +51,7 @@ def cross_build(prefix: Path, folder: Path) -> None:
 
 
 def counted(log: Iterable[bytes]) -> Iterator[int]:
-    """Instructions between each pair of marks. The log lists each block when it is translated, and each time it runs."""
+    """Instructions between each pair of marks. The log lists a block when it is translated, and whenever it runs."""
     sizes, runs, block, counting = Counter[int](), Counter[bytes](), None, False
     for line in log:
         if line.startswith(b"Trace"):
