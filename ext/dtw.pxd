@@ -4,10 +4,14 @@ from libc.stdint cimport int8_t, int64_t
 from rtasr.ext.likeness cimport Likeness
 
 
+# A path in one number, so that choosing the best needs no branch: from the top, its cost in fixed point, its start,
+# and three bits for its last step.
+ctypedef int64_t Path
+
+
 cdef struct Cell:           # a live template frame
+    Path moved, stayed      # the best that has just come to it, and that has been there a frame already
     int index
-    float moved, stayed     # the best costs of having just come to it, and of having been there a frame already
-    int moved_start, stayed_start
 
 
 cdef struct Match:
@@ -20,7 +24,7 @@ cdef class Warper:
     cdef Likeness likeness
     cdef const int[::1] codes, bounds   # each cell's vector; each template's first cell
     cdef float[:, ::1] vectors
-    cdef float[::1] distances           # of each vector to the present frame, where `stamps` says so
+    cdef Path[::1] distances            # of each vector to the present frame, where `stamps` says so
     cdef int64_t[::1] stamps
     cdef int64_t stamp
     cdef Cell *cells
@@ -38,4 +42,5 @@ cdef class Warper:
     cdef void restart(self) noexcept nogil
     cdef void forget_matches(self) noexcept nogil
     cdef void step(self, const float *heard) noexcept nogil
-    cdef float cutoff(self, int count) noexcept nogil
+    cdef void measure(self, const float *heard, int code, float background) noexcept nogil
+    cdef Path cutoff(self, int count) noexcept nogil

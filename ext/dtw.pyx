@@ -6,15 +6,31 @@ compare fairly whenever they began.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabsf
-from libc.stdlib cimport free, malloc
+from libc.math cimport INFINITY
+from libc.stdlib cimport abs, free, malloc
 from libc.string cimport memset
 
 import numpy as np
 
 cdef enum:
     BINS = 64
-cdef float DEAD = 1e30
+    STAYED = 4  # in a step: it came from a cell that had stayed; the rest is how many cells it moved
+    STEP = 7
+cdef float UNITS = 1 << 18  # in a cost of 1
+cdef float WORST = 1000     # of a frame, and of a live path
+cdef Path DEAD = <Path>1 << 62
+
+
+cdef inline Path of_cost(float cost) noexcept nogil:
+    return <Path>(max(-WORST, min(cost, WORST)) * UNITS) * (<Path>1 << 32)
+
+
+cdef inline float cost_of(Path path) noexcept nogil:
+    return (path >> 32) / UNITS
+
+
+cdef inline int start_of(Path path) noexcept nogil:
+    return (path & 0x7FFFFFFF) >> 3
 
 
 @cython.final
@@ -32,7 +48,7 @@ cdef class Warper:
             raise ValueError("the templates are malformed")
         self.likeness, self.vectors, self.codes, self.bounds = likeness, vectors, codes, bounds
         self.most_background, self.band, self.ceiling, self.keep, self.beam = most_background, band, ceiling, keep, beam
-        self.distances, self.stamps = np.empty(vectors.shape[0], np.float32), np.zeros(vectors.shape[0], np.int64)
+        self.distances, self.stamps = np.zeros((2, vectors.shape[0]), np.int64)
         self.cells = <Cell *>malloc((cells + 1) * sizeof(Cell))
         self.next_cells = <Cell *>malloc((cells + 1) * sizeof(Cell))
         self.matches, self.trace = <Match *>malloc(self.templates * sizeof(Match)), np.empty((0, 1), np.int8)
@@ -63,7 +79,7 @@ cdef class Warper:
 
     def path(self, int template):
         """The cell at each frame of a template's best match in the last `run`."""
-        if not (0 <= template < self.templates and self.matches[template].cost < DEAD
+        if not (0 <= template < self.templates and self.matches[template].cost < INFINITY
                 and self.trace.shape[0] == self.time):
             raise ValueError("that template has no traced match")
         cdef Match match = self.matches[template]
@@ -72,7 +88,7 @@ cdef class Warper:
         while frame >= match.start:
             cells[frame - match.start], step = cell, self.trace[frame, cell]
             cell, frame = cell - (step & 3), frame - 1
-            if step & 4:  # it came from a cell that had stayed
+            if step & STAYED:
                 cells[frame - match.start], frame = cell, frame - 1
         return cells.base
 
@@ -89,72 +105,75 @@ cdef class Warper:
 
     cdef void step(self, const float *heard) noexcept nogil:
         """Live cells are in order, so each new one is made from the last three in one merging sweep."""
-        cdef float local, cost, background = min(self.likeness.background(heard), self.most_background)
-        cdef float limit = min(self.lead + self.beam + self.most_background, self.ceiling, DEAD / 2), lead = 0
-        cdef int template, index, first, end, back, code, step, i, at = 0, count = 0
+        cdef float background = min(self.likeness.background(heard), self.most_background)
+        cdef Path limit = of_cost(min(self.lead + self.beam + self.most_background, self.ceiling)), lead = 0
+        cdef Path entry, one_back, two_back, moved, stayed, absent
+        cdef int template, index, first, end, code, i, count = 0, visited = 0, time = self.time
         cdef const Cell *old = self.cells
-        cdef Cell new
+        cdef Cell *new = self.next_cells
+        cdef const int *codes = &self.codes[0]
+        cdef const int64_t *stamps = &self.stamps[0]
+        cdef const Path *distances = &self.distances[0]
+        cdef int8_t *trace = &self.trace[time, 0] if time < self.trace.shape[0] else NULL
+        cdef bint banded = self.band < INFINITY
         self.stamp += 1
-        self.cells[self.active].index = 1 << 30
+        self.cells[self.active] = Cell(DEAD, DEAD, 1 << 30)
+        if self.vectors.shape[0] < self.active:  # nearly all will be needed
+            for code in range(self.vectors.shape[0]):
+                self.measure(heard, code, background)
         for template in range(self.templates):
             first, end = self.bounds[template], self.bounds[template + 1]
-            index = first
+            index, entry, one_back, two_back = first, time << 3, DEAD, DEAD
             while index < end:
-                new = Cell(index, 0 if index == first else DEAD, DEAD, self.time, 0)
-                step, i = 0, at
-                while old[i].index <= index:
-                    back = index - old[i].index
-                    if not back:
-                        new.stayed, new.stayed_start = old[i].moved, old[i].moved_start
-                    elif min(old[i].moved, old[i].stayed) < new.moved:
-                        step = back | 4 * (old[i].stayed < old[i].moved)
-                        new.moved = min(old[i].moved, old[i].stayed)
-                        new.moved_start = old[i].stayed_start if step & 4 else old[i].moved_start
-                    i += 1
-                code = self.codes[index]
-                if self.stamps[code] != self.stamp:
-                    self.distances[code] = self.likeness.distance(heard, &self.vectors[code, 0]) - background
-                    self.stamps[code] = self.stamp
-                local = self.distances[code]
-                new.moved = new.moved + local if fabsf(
-                    index - first - self.time + new.moved_start) <= self.band else DEAD
-                new.stayed = new.stayed + local if fabsf(
-                    index - first - self.time + new.stayed_start) <= self.band else DEAD
-                if self.time < self.trace.shape[0]:
-                    self.trace[self.time, index] = step
-                if index == end - 1 and new.moved < min(limit, self.matches[template].cost):
-                    self.matches[template] = Match(new.moved, new.moved_start, self.time + 1)
-                    if new.moved < self.best.cost:
+                moved, entry = min(entry, one_back | 1, two_back | 2), DEAD
+                absent = (old.index != index) * DEAD + (old.index == index) * -DEAD
+                stayed, two_back = max(old.moved, absent), one_back
+                one_back = max(min(old.moved, old.stayed | STAYED), absent)
+                old += old.index == index
+                if trace != NULL:
+                    trace[index] = moved & STEP
+                code = codes[index]
+                if stamps[code] != self.stamp:
+                    self.measure(heard, code, background)
+                moved, stayed = (moved & ~STEP) + distances[code], stayed + distances[code]
+                if banded and abs(index - first - time + start_of(moved)) > self.band:
+                    moved = DEAD
+                if banded and abs(index - first - time + start_of(stayed)) > self.band:
+                    stayed = DEAD
+                if index == end - 1 and moved < limit and cost_of(moved) < self.matches[template].cost:
+                    self.matches[template] = Match(cost_of(moved), start_of(moved), time + 1)
+                    if cost_of(moved) < self.best.cost:
                         self.best = self.matches[template]
-                cost = min(new.moved, new.stayed)
-                self.next_cells[count], lead = new, min(lead, cost)
-                count += cost < limit
-                self.visited += 1
-                index += 1
-                at += old[at].index < index - 2
-                index = max(index, old[at].index)
-            while old[at].index < end:
-                at += 1
-        self.time, self.lead, self.active = self.time + 1, lead, 0
-        limit = self.cutoff(count)
+                new[count], lead = Cell(moved, stayed, index), min(lead, moved, stayed)
+                count += min(moved, stayed) < limit
+                visited += 1
+                index = max(index + 1, old.index * (min(one_back, two_back) >= DEAD))
+        self.time, self.lead, self.visited = time + 1, cost_of(lead), self.visited + visited
+        limit, index = self.cutoff(count), 0
         for i in range(count):
-            self.cells[self.active] = self.next_cells[i]
-            self.active += min(self.next_cells[i].moved, self.next_cells[i].stayed) < limit
+            self.cells[index] = new[i]
+            index += min(new[i].moved, new[i].stayed) < limit
+        self.active = index
 
-    cdef float cutoff(self, int count) noexcept nogil:
+    cdef void measure(self, const float *heard, int code, float background) noexcept nogil:
+        self.distances[code] = of_cost(self.likeness.distance(heard, &self.vectors[code, 0]) - background)
+        self.stamps[code] = self.stamp
+
+    cdef Path cutoff(self, int count) noexcept nogil:
         cdef int counts[BINS + 1]
-        cdef float excess, width = 0, limit = min(self.lead + self.beam, self.ceiling, DEAD / 2)
+        cdef const Cell *cells = self.next_cells
+        cdef Path lead = of_cost(self.lead), worst = lead, limit = of_cost(min(self.lead + self.beam, self.ceiling))
         cdef int i, kept = 0
         if count <= self.keep:
             return limit
         for i in range(count):
-            width = max(width, (min(self.next_cells[i].moved, self.next_cells[i].stayed, limit) - self.lead) / BINS)
+            worst = max(worst, min(cells[i].moved, cells[i].stayed, limit))
+        cdef float bins = BINS / (cost_of(worst - lead) + <float>1e-4)
         memset(counts, 0, sizeof(counts))
         for i in range(count):
-            excess = min(self.next_cells[i].moved, self.next_cells[i].stayed) - self.lead
-            counts[<int>min(excess / (width + 1e-9), BINS)] += 1
+            counts[<int>max(0, min(cost_of(min(cells[i].moved, cells[i].stayed) - lead) * bins, BINS))] += 1
         for i in range(BINS):
             kept += counts[i]
             if kept >= self.keep:
-                return self.lead + (i + 1) * width + 1e-6
+                return min(limit, of_cost(self.lead + (i + 1) / bins))
         return limit

@@ -136,13 +136,3 @@ cdef class Environment:
         for d in range(self.frames.width):
             total += (self._noise[d] - noise[d]) * (self._noise[d] - noise[d])
         return sqrtf(total) / self.gain[0]
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-BIN_WIDTH = _X.get("BIN_WIDTH", BIN_WIDTH)
-LEAST_NOISE = _X.get("LEAST_NOISE", LEAST_NOISE)
-ASSUMED_SNR = _X.get("ASSUMED_SNR", ASSUMED_SNR)
-QUIET_SHARE = _X.get("QUIET_SHARE", QUIET_SHARE)
-QUIET_MARGIN = _X.get("QUIET_MARGIN", QUIET_MARGIN)

@@ -60,13 +60,3 @@ cdef class Gate:
             if self.onsets[frame & self.front.frames.mask]:
                 return frame
         return -1
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-RISE = _X.get("RISE", RISE)
-SWINGS = _X.get("SWINGS", SWINGS)
-RISING_FRAMES = _X.get("RISING_FRAMES", RISING_FRAMES)
-OPENING_FRAMES = _X.get("OPENING_FRAMES", OPENING_FRAMES)
-OPENING_FALL = _X.get("OPENING_FALL", OPENING_FALL)

@@ -82,7 +82,7 @@ cdef class TemplateWatcher(Watcher):
             self.last_voice = self.frame
             self.voiced += 1
         # Once there has been more sound than any word has, this is talk, and only its end matters.
-        if self.spotting or self.voiced < 3 * self.longest_word:
+        if self.spotting or 2 * self.voiced < 3 * self.longest_word:
             self.match(frame)
         cdef int64_t quiet = self.frame - max(self.last_voice, self.onset)
         cdef int64_t since = self.frame - self.start - self.warper.best.end
@@ -93,7 +93,7 @@ cdef class TemplateWatcher(Watcher):
                 elif since >= PEAK_WAIT:
                     return self.finish()
                 return Signal.NOTHING
-            return Signal.QUIET if quiet >= LONG_PAUSE or self.warper.time > 1 << 30 else Signal.NOTHING
+            return Signal.QUIET if quiet >= LONG_PAUSE or self.warper.time > 1 << 27 else Signal.NOTHING
         if self.frame - self.start >= LONGEST:
             return self.finish()
         if quiet < PAUSE or self.frame < self.not_before:
@@ -123,15 +123,3 @@ cdef class TemplateWatcher(Watcher):
             self.likeness.projection.project(self.batch_first, self.batch)
         self.likeness.describe(self.batch + (frame - self.batch_first) * 2 * self.likeness.bands, False, vector)
         self.warper.step(vector)
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-PAUSE = _X.get("PAUSE", PAUSE)
-LONG_PAUSE = _X.get("LONG_PAUSE", LONG_PAUSE)
-PEAK_WAIT = _X.get("PEAK_WAIT", PEAK_WAIT)
-LEAST_SOUND = _X.get("LEAST_SOUND", LEAST_SOUND)
-LONGEST = _X.get("LONGEST", LONGEST)
-LOUD_RANGE = _X.get("LOUD_RANGE", LOUD_RANGE)
-LOUD_SHARE = _X.get("LOUD_SHARE", LOUD_SHARE)

@@ -133,12 +133,3 @@ cdef class TableScorer(Scorer):
 
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         costs[0] = self.given[min(self.visited, self.given.shape[0] - 1), pdf]
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-MUTED_COST = _X.get("MUTED_COST", MUTED_COST)
-MUTED_BELOW = _X.get("MUTED_BELOW", MUTED_BELOW)
-MOST_ODDS=_X.get("MOST_ODDS",3)
-MOST_DOUBT=_X.get("MOST_DOUBT",5)

@@ -17,6 +17,7 @@ from rtasr.ext.simd cimport MAX_DIMS
 cdef int LEAD = 20              # replayed from before an onset, so that weak first sounds survive
 cdef int DELAY = 16             # waited after an onset, to hear how loud the talker is
 cdef int COLD = 100             # an onset so soon may belong to a word that the stream began in
+cdef int BARE_WORD = 45         # a stream so short has no room for noise beside its word
 cdef int NOISE_BEFORE = 150     # of an onset
 cdef int NOISE_SPAN = 500
 cdef int LEVEL_SPAN = 300
@@ -113,8 +114,9 @@ cdef class Stream:
     def flush(self, decide):
         cdef Samples none = Samples(NULL, 0, 0, False)
         self.frames.ended = True
-        if self.onset < 0 and 0 < self.gate.heard < COLD and self.watcher.earliest <= self.gate.origin:
-            self.onset = self.gate.origin  # a clip cut close to its word has no onset
+        # A clip cut close to its word has no onset, or one at which the word itself was taken for the noise.
+        if 0 < self.gate.heard < (COLD if self.onset < 0 else BARE_WORD) and self.watcher.earliest <= self.gate.origin:
+            self.onset, self.open = self.gate.origin, False
         return self.run(&none, decide)
 
     cdef list run(self, Samples *samples, decide):
@@ -205,20 +207,3 @@ cdef class Stream:
         for frame in range(max(first, 0), end):
             lowest, highest = min(lowest, self.frames.level(frame)), max(highest, self.frames.level(frame))
         return first >= 0 and highest - lowest < STEADY_RANGE and lowest > self.environment.quiet
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-LEAD = _X.get("LEAD", LEAD)
-DELAY = _X.get("DELAY", DELAY)
-COLD = _X.get("COLD", COLD)
-NOISE_BEFORE = _X.get("NOISE_BEFORE", NOISE_BEFORE)
-NOISE_SPAN = _X.get("NOISE_SPAN", NOISE_SPAN)
-LEVEL_SPAN = _X.get("LEVEL_SPAN", LEVEL_SPAN)
-STEADY_SPAN = _X.get("STEADY_SPAN", STEADY_SPAN)
-YOUNG = _X.get("YOUNG", YOUNG)
-STEADY_RANGE = _X.get("STEADY_RANGE", STEADY_RANGE)
-LEVEL_MOVED = _X.get("LEVEL_MOVED", LEVEL_MOVED)
-NOISE_MOVED = _X.get("NOISE_MOVED", NOISE_MOVED)
-MISJUDGED = _X.get("MISJUDGED", MISJUDGED)

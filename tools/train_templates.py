@@ -29,6 +29,7 @@ from tools import english
 Takes = dict[str, list[Array]]
 LEAST_TAKES = 4
 CLEAN_SHARE = 0.6
+CAUTION = 0.2  # log odds: what must not fire is commoner in use than in these trials
 MOST_TESTED = 8  # words of each side
 
 
@@ -105,6 +106,7 @@ def main() -> None:
         ]
     evidence, right = [one.evidence for one in outcomes], np.array([one.right for one in outcomes])
     judge = fit_logistic(evidence, right.tolist(), Logistic.of(0))
+    judge = replace(judge, bias=judge.bias - CAUTION)
     accepted = np.array([judge(one) >= 0.5 for one in evidence])
     print(
         f"accepts {accepted[right].mean():.1%} of {right.sum()} right results "

@@ -1,7 +1,7 @@
 """Listens for utterances: the sentences of a grammar, or dictation."""
 
-import itertools
 from dataclasses import replace
+from itertools import pairwise
 from math import exp, log1p, prod
 
 from rtasr.events import Event, Word
@@ -9,13 +9,13 @@ from rtasr.ext.endpoint import UtteranceWatcher
 from rtasr.ext.stream import Stream
 from rtasr.language.compiled import Compiled
 from rtasr.search import evidence
-from rtasr.search.decoder import Decoder, X
-from rtasr.search.evidence import Candidate, Evidence
+from rtasr.search.decoder import Decoder
+from rtasr.search.evidence import Candidate, Evidence, HeardWord
 from rtasr.search.listener import Listener, Surroundings, Verdict
 
-ALTERNATIVES = X.get("n", 5)
-FINISHED_WAIT = X.get("w1", 0.12)  # seconds after a command that nothing can follow; a stop's closure can last as long
-COMPLETE_WAIT = X.get("w2", 0.32)  # after one that may go on
+ALTERNATIVES = 5
+FINISHED_WAIT = 0.12  # seconds after a command that nothing can follow; a stop's closure can last as long
+COMPLETE_WAIT = 0.32  # after one that may go on
 UNFINISHED_WAIT = 1.0
 DICTATION_WAIT = 0.6
 
@@ -54,8 +54,7 @@ class CommandListener(Listener):
         complete, path, origin = watcher.at_an_end(), search.path(), search.origin
         self.stream.measure(first, end)
         self.decoder.fit_channel(environment, path, origin)
-        if not self.decoder.small or X.get("second"):
-            self.decoder.search_again(search, environment)
+        self.decoder.search_again(search, environment)
         found = self.decoder.hypotheses(
             self.decoder.lattice(search, insist or bool(self.target.ngrams)), ALTERNATIVES, self.target.ngrams
         )
@@ -73,7 +72,7 @@ class CommandListener(Listener):
     def _judge(self, candidates: list[Candidate]) -> Verdict:
         environment, words, shares = self.stream.environment, candidates[0].words, evidence.posteriors(candidates)
         each = evidence.word_evidence(candidates, shares, environment)
-        facts = evidence.acoustic_evidence(words, environment) | self._unexplained(candidates[0])
+        facts = self._with_unexplained(evidence.acoustic_evidence(words, environment), words)
         # Rivals that differ in one word of many are no reason to doubt that a command was given.
         facts["doubt"] = sum(
             [(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)]
@@ -87,19 +86,17 @@ class CommandListener(Listener):
         event.intent, event.slots = self.target.meaning([word.text for word in event.words])
         return Verdict(event, words[0].start, words[-1].end, True, facts, each)
 
-    def _unexplained(self, candidate: Candidate) -> Evidence:
-        """The speech that the words leave over: before, between and after them."""
-        words, speech, level = candidate.words, self.watcher.speech, self.stream.environment.level
+    def _with_unexplained(self, facts: Evidence, words: list[HeardWord]) -> Evidence:
+        """Adds the speech that the words leave over: before, between and after them."""
+        watcher, level = self.watcher, self.stream.environment.level
         spoken = sum([word.end - word.start for word in words]) + 20
-        between = sum(
-            [speech(one.end, other.start, level) for one, other in itertools.pairwise(words) if other.start > one.end]
-        )
-        return {
-            "before": log1p(20 * speech(self.watcher.start, words[0].start, level) / spoken),
-            "between": log1p(20 * between / spoken),
-            "after": log1p(20 * speech(words[-1].end, self.watcher.frame, level) / spoken),
-            "talk": self.surroundings.talk(words[0].start, level) * exp(-spoken / 150),
+        frames = {
+            "before": watcher.speech(watcher.start, words[0].start, level),
+            "between": sum([watcher.speech(a.end, b.start, level) for a, b in pairwise(words) if b.start > a.end]),
+            "after": watcher.speech(words[-1].end, watcher.frame, level),
         }
+        facts = evidence.with_other_speech(facts, **{name: log1p(20 * one / spoken) for name, one in frames.items()})
+        return facts | {"talk": self.surroundings.talk(words[0].start, level) * exp(-spoken / 150)}
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.surroundings.note(self.stream, self.watcher, verdict, accepted)

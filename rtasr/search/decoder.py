@@ -20,7 +20,7 @@ X = eval("dict(%s)" % os.environ.get("X", ""))
 CHANNEL_MEMORY = 1000  # frames of speech
 CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
 SMALL_GRAPH = 2500  # nodes
-SMALL_BEAM, SMALL_ACTIVE = X.get("sb", 0.75), X.get("sa", 0.5)  # the small preset's shares of the model's own
+SMALL_BEAM, SMALL_ACTIVE = 0.75, 0.35  # the small preset's shares of the model's own
 
 
 class Hypothesis(NamedTuple):
@@ -43,7 +43,8 @@ class Decoder:
             if hasattr(model.search, k):
                 setattr(model.search, k, v)
         require(preset in (None, "small"), f"the only preset is 'small', not {preset!r}")
-        self.model, self.scorer, self.small = model, model.scorer(compensation), preset == "small"
+        self.model, self.scorer = model, model.scorer(compensation)
+        self._shares = (SMALL_BEAM, SMALL_ACTIVE) if preset else (1, 1)
         self.scorer.garbage_penalty = model.search.garbage_cost
         self.fitter = model.acoustics.channel_fitter(self.scorer) if isinstance(model.acoustics, Gmm) else None
         self.verifier = model.confidence.verifier()
@@ -53,7 +54,7 @@ class Decoder:
         self.channel, self.heard = np.zeros(-(-self.model.features.cepstra // 16) * 16, np.float32), 0
 
     def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
-        settings, (width, share) = self.model.search, (SMALL_BEAM, SMALL_ACTIVE) if self.small else (1, 1)
+        settings, (width, share) = self.model.search, self._shares
         room = ceil(share * settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
         return Viterbi(
             graph, self.scorer, width * settings.beam, width * settings.word_beam, room, ngrams, settings.lm_scale

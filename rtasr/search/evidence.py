@@ -70,6 +70,11 @@ def acoustic_evidence(words: Sequence[HeardWord], environment: Environment) -> E
     }
 
 
+def with_other_speech(facts: Evidence, **amounts: float) -> Evidence:
+    """In noise, what seems to be other speech is often just the noise, so it has a weight that goes with the SNR."""
+    return facts | amounts | {"other speech by snr": sum(amounts.values()) * facts["snr"]}
+
+
 def posteriors(candidates: Sequence[Candidate]) -> list[float]:
     weights = [exp(POSTERIOR_SCALE * (candidates[0].cost - one.cost)) for one in candidates]
     return [weight / sum(weights) for weight in weights]

@@ -37,10 +37,13 @@ class KeywordListener(Listener):
             self.decoder.settle(environment, 0)
             return None
         facts, shares = evidence.acoustic_evidence(candidates[0].words, environment), evidence.posteriors(candidates)
-        facts["before"] = log1p(self.watcher.speech(first - BEFORE, first, environment.level) / 4)
-        facts["after"] = log1p(self.watcher.speech(end, self.watcher.frame, environment.level) / 4)
-        talk = self.watcher.speech(first - TALK_SPAN, first - BEFORE, environment.level + TALK_MARGIN)
-        facts["talk"] = log1p(talk / 8)
+        speech, level = self.watcher.speech, environment.level
+        facts = evidence.with_other_speech(
+            facts,
+            before=log1p(speech(first - BEFORE, first, level) / 4),
+            after=log1p(speech(end, self.watcher.frame, level) / 4),
+            talk=log1p(speech(first - TALK_SPAN, first - BEFORE, level + TALK_MARGIN) / 8),
+        )
         each = evidence.word_evidence(candidates, shares, environment)
         event = evidence.make_event(
             self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each

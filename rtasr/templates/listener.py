@@ -18,11 +18,14 @@ from rtasr.features.codebook import centroids, lbg
 from rtasr.search.evidence import Evidence, signal_to_noise
 from rtasr.search.listener import Listener, Surroundings, Verdict
 from rtasr.storage import Array, require
-from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, X, average, mean_distances, padded
+from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, average, mean_distances, padded
 
 CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
-SHORTLIST = X.get("short", 8)  # words
+SHORTLIST = 8  # words
+TALK_SHORTLIST = 2  # when there was more speech than any word has
+BLIND_SHORTLIST = 40  # when the quick pass matched nothing
 TAKES_COMPARED = 5  # of each
+SECOND_TAKE = 0.35  # its share in a word's cost
 MARGIN = 12  # frames
 SPOTTING_BACKGROUND = 0.45  # a frame must be at least this like the template to count for it
 LEAST_GAIN = 3.0
@@ -37,11 +40,11 @@ class Options:
     power: float = 1.5  # of the Minkowski distance
     band: int | None = None  # frames off the diagonal
     ceiling: float | None = None  # on a path's cost above the background's
-    keep: int | None = X.get("keep", 1000)  # the best so many cells
-    beam: float | None = X.get("beam", 8.0)  # above the best path
-    codebook: int = X.get("codebook", 256)  # codewords in the first pass; 0 for the frames themselves
+    keep: int | None = 1000  # the best so many cells
+    beam: float | None = 8.0  # above the best path
+    codebook: int = 256  # codewords in the first pass; 0 for the frames themselves
     rescore: bool = True  # the best words with their own frames; without it a template is a byte a frame
-    average: bool = X.get("average", False)  # a word's takes into one template
+    average: bool = False  # a word's takes into one template
 
     def __post_init__(self) -> None:
         require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
@@ -122,9 +125,9 @@ class TemplateListener(Listener):
             max(watcher.start, min(start, max(first, start - 40)) - MARGIN),
             min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN),
         )
-        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[
-            : SHORTLIST if costs[best] < inf else 40
-        ]
+        is_talk = not (insist or self.spots) and watcher.voiced > self.longest
+        count = TALK_SHORTLIST if is_talk else SHORTLIST if costs[best] < inf else BLIND_SHORTLIST
+        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[:count]
         if verdict := self._compare(words.tolist(), costs, window):
             return (
                 verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
@@ -237,8 +240,4 @@ class _Coded:
 def _word_cost(costs: Array) -> float:
     """Mostly the best take's, and a little the second's."""
     least = sorted(costs.tolist())
-    return (
-        least[0] + X.get("second", 0.35) * min(least[1] - least[0], 10)
-        if len(least) > 1 and least[0] < inf
-        else least[0]
-    )
+    return least[0] + SECOND_TAKE * min(least[1] - least[0], 10) if len(least) > 1 and least[0] < inf else least[0]

@@ -1,6 +1,5 @@
 """The features that templates are compared in, and the comparison of one stretch of frames with a few templates."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,10 +11,9 @@ from rtasr.ext.projection import Projection
 from rtasr.features.config import FeatureConfig, delta_filters
 from rtasr.storage import Array, require
 
-X = eval("dict(%s)" % os.environ.get("X", ""))
 BANDS = 32
 FLOOR = -10  # nats under the speech level, in each band
-MOST_BACKGROUND = X.get("bg", 0.8)
+MOST_BACKGROUND = 0.8
 BEAM = 25
 CEPSTRAL_WEIGHTS = 0.14 * np.append(0.25, np.minimum(np.arange(1, 16), 8) ** 0.7)  # they even out the variances
 SLOPE_WEIGHT = 3.5

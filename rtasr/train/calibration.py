@@ -16,7 +16,10 @@ from rtasr.train.trials import Outcome, Trials, run_trials
 from rtasr.train.workspace import Workspace
 
 log = logging.getLogger(__name__)
-FALSE_PER_KEYWORD_HOUR = 0.2  # at confidence 0.5, for keywords of six phones or more
+# At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
+# that people choose to wake a device with raise under half as many.
+FALSE_PER_KEYWORD_HOUR = 0.35
+COMMAND_ODDS = 0.1  # as a log: commands are a little likelier in use than in the trials
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
@@ -32,6 +35,7 @@ def calibrated(model: Model, work: Workspace) -> Model:
 def with_confidence(model: Model, trials: Trials) -> Model:
     prior = Confidence()
     command, word = _fit(trials.commands, prior.command), _fit(trials.words, prior.word)
+    command = replace(command, bias=command.bias + COMMAND_ODDS)
     keyword = _fit(trials.keywords, prior.keyword, _balanced_by_length(trials.keywords))
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)

@@ -127,7 +127,9 @@ class _Stage:
             witness = Witness(sorted(phrases | near), model=self.model, threshold=1)
             for clip in known + unknown:
                 yield from ((verdict, clip.text) for verdict in witness.verdicts(self.heard_at_home(clip.samples)))
-            sources = [clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]]
+            sources = [
+                clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]
+            ]
             for source in sources[:TALK_TRIALS] or [self.random.integers(len(self.audio))]:
                 talk = self.heard_at_home(self.in_talk(source))
                 yield from ((verdict, self.texts[source]) for verdict in witness.verdicts(talk))

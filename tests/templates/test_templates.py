@@ -115,13 +115,13 @@ def test_chunking_gain_and_noise_change_no_word():
     assert [texts(recognizer, new_take(word, level=0.012)) for word in WORDS] == [[word] for word in WORDS]
 
 
-@pytest.mark.parametrize("words", [["kitchen"], WORDS[:2]])
+@pytest.mark.parametrize("words", [["kitchen"], ["kitchen", "umbrella"]])
 def test_other_words_talk_and_noise_are_rejected_with_no_negatives(words):
     recognizer, clatter = Recognizer(enrolled(words)), sounds.clatter(5 * RATE, np.random.default_rng(0)) / 30
     assert texts(recognizer, new_take("kitchen")) == ["kitchen"]
     for audio in (
         new_take("radio"),
-        new_take("umbrella"),
+        new_take("window"),
         scene(0.5, TALK, 0.5),
         scene(0.5, "turn on the kitchen light", 0.5),
         clatter,
