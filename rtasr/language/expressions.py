@@ -1,7 +1,9 @@
 """What every grammar format is parsed into, and its expansion to an automaton of words with tags on its arcs."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from rtasr.language.automata import Tag, TaggedAutomaton
@@ -11,6 +13,7 @@ MOST_STATES = 400_000
 MOST_STEPS = 1_000_000  # in joining letters and skipping empty arcs
 MOST_DEPTH = 200  # of groups and rules inside one another
 MOST_PERMUTED = 10
+TOO_LARGE = f"the grammar is too large: it expands to over {MOST_STATES:,} states"
 
 
 class GrammarError(ValueError):
@@ -48,7 +51,7 @@ class Reference:
 # Text joins its neighbours unless a space parts them. A tag matches nothing said.
 Expression = str | Tag | Series | Choice | AnyOrder | OneOrMore | Reference
 VOID = Choice([])
-_Arc = tuple[str | Tag, float, int]  # text without spaces, a lone space, or a tag; its cost; the next state
+_Arc = tuple[str | Tag, float, int]  # a tag, or text with spaces only at its ends; its cost; the next state
 _ACCEPT = 0
 
 
@@ -57,9 +60,30 @@ def optional(item: Expression) -> Expression:
 
 
 def expand(expression: Expression, source: str) -> TaggedAutomaton:
+    if sum(_rough_size(expression, {}, 0)) > 5 * MOST_STATES:  # so as not to find that out by building it
+        raise GrammarError(f"{source}: {TOO_LARGE}")
     builder = _Builder(source)
     start = builder.build(expression, builder.add((" ", 0.0, _ACCEPT)), 0)
     return _Joiner(builder.arcs, source).automaton(start)
+
+
+def _rough_size(item: Expression, known: dict[Any, tuple[int, int]], depth: int) -> tuple[int, int]:
+    """States, in two parts: the item's own, and those of its end, which alternatives may share."""
+    if isinstance(item, str | Tag) or depth > MOST_DEPTH:
+        return 0, 1
+    if item not in known:
+        known[item] = 0, 0  # for a rule that refers to itself
+        if isinstance(item, Reference | OneOrMore):
+            inner = item.resolve() if isinstance(item, Reference) else item.item
+            known[item] = 0, sum(_rough_size(inner, known, depth + 1))
+        elif sizes := [_rough_size(part, known, depth + 1) for part in item.items]:
+            owns, ends = zip(*sizes, strict=True)
+            if isinstance(item, Choice):
+                known[item] = sum(owns), max(ends)
+            else:
+                copies = 1 if isinstance(item, Series) or len(sizes) > MOST_PERMUTED else 2 ** (len(sizes) - 1)
+                known[item] = copies * (sum(owns) + sum(ends[:-1])), ends[-1]
+    return known[item]
 
 
 class _Builder:
@@ -73,7 +97,7 @@ class _Builder:
 
     def add(self, *arcs: _Arc) -> int:
         if len(self.arcs) > MOST_STATES:
-            raise GrammarError(f"{self.where}: the grammar is too large: it expands to over {MOST_STATES:,} states")
+            raise GrammarError(f"{self.where}: {TOO_LARGE}")
         self.arcs.append(list(arcs))
         return len(self.arcs) - 1
 
@@ -90,8 +114,12 @@ class _Builder:
         match item:
             case str():
                 for piece in reversed(_pieces(item)):
-                    after = self.add((piece, 0.0, after))
+                    if (piece, after) not in self.built:
+                        self.built[piece, after] = self.add((piece, 0.0, after))
+                    after = self.built[piece, after]
                 return after
+            case Choice([only], None):
+                return self.build(only, after, depth)
             case Series(items):
                 for part in reversed(items):
                     after = self.build(part, after, depth)
@@ -133,9 +161,9 @@ class _Builder:
         return self.built[key]
 
 
+@lru_cache(4096)
 def _pieces(text: str) -> list[str]:
-    pieces = [piece for word in text.split() for piece in (word, " ")][:-1]
-    return [" "] * text[:1].isspace() + pieces + [" "] * (bool(pieces) and text[-1].isspace())
+    return re.findall(r" ?[^ ]+ ?| ", re.sub(r"\s+", " ", text))
 
 
 class _Joiner:
@@ -176,9 +204,12 @@ class _Joiner:
                 for label, more, target in reversed(self.arcs[state]):
                     if isinstance(label, Tag):
                         stack.append((word, target, cost, (*tags, label), False))
-                    elif label == " ":
-                        said = is_sayable(word)
-                        stack.append((word if said else "", target, cost, tags, said))
+                    elif not label:
+                        stack.append((word, target, cost + more, tags, False))
+                    elif word and label[0] == " " != label and is_sayable(word):
+                        stack.append((word, state, cost, tags, True))  # text is its state's only arc
                     else:
-                        stack.append((word + label, target, cost + more, tags, False))
+                        text = label.strip() if label[0] == " " != label else word + label.strip()
+                        said = label[-1] == " " and is_sayable(text)
+                        stack.append((text if said or label[-1] != " " else "", target, cost, tags, said))
         return found

@@ -52,12 +52,9 @@ class Grammar:
         size = sum(file.stat().st_size for file in files)
         require(size <= MOST_BYTES, f"{path} is too large for a grammar: the limit is {MOST_BYTES // 10**6} MB")
         if path.is_dir() or path.suffix.lower() in YAML_SUFFIXES:
-            from rtasr.language.sentences import read_sentences
+            from rtasr.language.sentences import read_sentences, shared_files
 
-            common = path.with_name("_common.yaml") if path.is_file() else None
-            expression, places = read_sentences(
-                [common, *files] if common and common != path and common.is_file() else files, lists or {}
-            )
+            expression, places = read_sentences([*shared_files(path), *files], lists or {})
         elif path.suffix.lower() in (".jsgf", ".gram") or b"#JSGF" in path.read_bytes()[:64]:
             from rtasr.language.jsgf import read_jsgf
             from rtasr.language.lists import read_values

@@ -93,6 +93,18 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
+def shared_files(path: Path) -> list[Path]:
+    """The rules and lists that Home Assistant keeps outside a sentence file or folder."""
+    path = path.resolve()
+    found = [path.with_name("_common.yaml")] if path.is_file() else []
+    for language in [path, *path.parents][:3]:  # in its repository: sentences/LANGUAGE/INTENT/FILE
+        if language.parent.name == "sentences":
+            folders = ("lists", f"lists/{language.name}", f"rules/{language.name}")
+            found += [file for folder in folders for file in sorted(language.parents[1].glob(f"{folder}/*.yaml"))]
+            found.append(language / "_common.yaml")
+    return [file for file in dict.fromkeys(found) if file.is_file() and file != path]
+
+
 def read_sentences(paths: Sequence[Path], lists: Mapping[str, Any]) -> tuple[Expression, dict[str, str]]:
     """All the intents of these files, and where each word first stands."""
     shared, blocks, skipped = _Scope(), [], []

@@ -47,7 +47,8 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
     network = networks.build(inputs.size, networks.shapes(plan.architecture, plan.width, pdfs))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, betas=(0.9, 0.98), fused=True)
     per_epoch = work.hours(work.shards) * 3600 / gmm.features.frame_seconds / FRAMES_PER_STEP / CHUNK / BATCH
-    epochs, counts, done = max(plan.epochs, min(200, ceil(LEAST_UPDATES / per_epoch))), np.ones(pdfs), 0
+    epochs, counts, done = plan.epochs, np.ones(pdfs), 0
+    passes = ceil(LEAST_UPDATES / per_epoch / epochs)  # over each epoch's examples; more than one for a tiny corpus
     path = work.work / f"{plan.architecture}.{plan.width}.{plan.epochs}.pt"
     if path.exists():
         saved = torch.load(path, weights_only=True)
@@ -56,7 +57,7 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
         counts, done = saved["counts"].numpy(), saved["epochs"]
     for epoch in range(done, epochs):
         losses = []
-        for share, rows, labels in _batches(gmm, work, epoch):
+        for share, rows, labels in _batches(gmm, work, epoch, passes):
             progress = (epoch + share) / epochs
             for group in optimiser.param_groups:
                 group["lr"] = PEAK_RATE * min(progress / 0.03 + 0.02, 1, (1 - progress) / 0.7 + 0.005)
@@ -97,7 +98,7 @@ def as_model(gmm: Model, network: torch.nn.Sequential, counts: Array) -> Model:
     return replace(gmm, features=features, acoustics=hybrid, search=SETTINGS)
 
 
-def _batches(gmm: Model, work: Workspace, epoch: int) -> Iterator[tuple[float, Array, Array]]:
+def _batches(gmm: Model, work: Workspace, epoch: int, passes: int) -> Iterator[tuple[float, Array, Array]]:
     """How much of the epoch is done, inputs (chunks, steps, size) and labels (chunks, steps, frames)."""
     random = np.random.default_rng(epoch)
     order = [work.shards[i] for i in random.permutation(len(work.shards))]
@@ -111,9 +112,9 @@ def _batches(gmm: Model, work: Workspace, epoch: int) -> Iterator[tuple[float, A
         )
         rows, labels = (np.concatenate(part) for part in zip(*made, strict=True))
         del made
-        starts = random.permutation(
-            np.arange(random.integers(min(CHUNK, len(rows) // 4 + 1)), len(rows) - CHUNK, CHUNK - UNSCORED)
-        )
+        offsets = random.integers(min(CHUNK, len(rows) // 4 + 1), size=passes)
+        starts = np.concatenate([np.arange(offset, len(rows) - CHUNK, CHUNK - UNSCORED) for offset in offsets])
+        random.shuffle(starts)
         for first in range(0, len(starts) - 1, BATCH):
             steps = starts[first : first + BATCH, None] + np.arange(CHUNK)
             yield (number + first / len(starts)) / len(groups), rows[steps].astype("f4"), labels[steps].astype(np.int64)

@@ -85,7 +85,8 @@ def prepare_shard(
             audio.append(_usable_audio(utterance, pronouncer, features))
             sources.append(source)
         except (OSError, ValueError) as error:
-            skipped.append(f"{utterance.name}: {str(error).removeprefix(f'{utterance.name}: ')}")
+            reason = getattr(error, "strerror", None) or str(error).removeprefix(f"{utterance.name}: ")
+            skipped.append(f"{utterance.name}: {reason}")
     if audio:
         kept = [utterances[source] for source in sources]
         texts = [" ".join(transcript_tokens(one.text)) for one in kept]

@@ -37,7 +37,8 @@ def microphone(random: Generator) -> Array:
         gains /= np.sqrt(1 + (random.uniform(100, 400) / (hertz + 1)) ** 4)
     if random.random() < 0.1:
         gains *= hertz < random.choice([3800, 3800, 5400, 7000])
-    return signal.minimum_phase(fft.fftshift(fft.irfft(gains**2 + 1e-7))[1:] * np.hanning(255)).astype(np.float32)
+    symmetric = fft.fftshift(fft.irfft(gains**2 + 1e-7))[1:] * np.hanning(255)
+    return signal.minimum_phase(symmetric, n_fft=4096).astype(np.float32)
 
 
 def room(random: Generator) -> Array:

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -103,10 +104,12 @@ def test_a_terminal_shows_the_meter_the_partial_text_and_rejections(room):
     screen, terminal = pty.openpty()
     with room.start(command("listen", *phrase_options()), stderr=terminal) as process:
         shown = os.read(screen, 999)
-        room.say("banana", 1, "play some music")
+        (talker := threading.Thread(target=room.say, args=("banana", 1, "play some music"))).start()
+        deadline = time.monotonic() + 30
+        while select.select([screen, process.stdout], [], [], 30)[0] == [screen] and time.monotonic() < deadline:
+            shown += os.read(screen, 9999)  # a terminal that nobody reads would block the program
         assert line(process.stdout) == "play some music\n"
-        while select.select([screen], [], [], 0)[0]:
-            shown += os.read(screen, 9999)
+        talker.join()
     assert b"[#######" in shown and b"] play some" in shown and b"rejected, no match" in shown
 
 

@@ -22,7 +22,7 @@ intents:
         slots: {domain: light}
   Timer:
     data:
-      - sentences: ["[set a ]timer for {1..20:minutes} minute[s]", "dim(med|) to {level} percent"]
+      - sentences: ["[set a ]timer for {1..20:minutes} minute[s]", "dim[med] to {level} percent"]
 expansion_rules:
   turn: (turn|switch)
 lists:
@@ -258,3 +258,19 @@ def test_a_damaged_grammar_loads_or_is_refused(tmp_path_factory, data, file):
         assert Grammar.load(path).automaton.words
     except ValueError as error:
         assert name in str(error) and "\n" not in str(error)
+
+
+def test_the_layout_of_home_assistants_repository(write):
+    write("lists/lights.yaml", "lists: {level: {range: {from: 1, to: 9}}}")
+    write("lists/de/colors.yaml", "lists: {color: {values: [rot]}}")
+    write("lists/en/colors.yaml", "lists: {color: {values: [red]}}")
+    write("rules/en/verbs.yaml", "expansion_rules: {set: (set|make)}")
+    write("sentences/en/_common.yaml", "skip_words: [please]")
+    file = write("sentences/en/SetLight/both.yaml", "data: [{sentences: ['<set> it {color} at {level}']}]")
+    for path in (file, file.parent, file.parents[1]):
+        assert Grammar.load(path).parse("please make it red at two") == ("SetLight", {"color": "red", "level": 2})
+
+
+def test_alternatives_that_end_in_one_rule_share_it(jsgf):
+    rules = "".join(f"<r{n}> = a <r{n + 1}> | b <r{n + 1}>;" for n in range(30))
+    assert jsgf(f"public {rules} <r30> = c;").parse("a b " * 15 + "c") == ("r0", {})
