@@ -22,6 +22,7 @@ cdef int LEAD = 24              # frames searched before the first speech
 cdef int QUIET_SLACK = 8
 cdef int LEAST_SPEECH = 4       # frames
 cdef int PAUSE = 30             # frames without speech that end a stretch of it
+cdef int STUCK_WAIT = 55        # the same, whatever state the best path is in
 cdef int LEAST_LISTEN = 20      # frames after an onset
 cdef float RIVAL_BEAM = 30
 cdef float DOUBTFUL_COST = 0    # a path that fits worse than garbage is probably other talk
@@ -134,6 +135,10 @@ cdef class UtteranceWatcher(SpeechWatcher):
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), wait, word
         cdef const Node *node = &self.search.graph.node[self.search.tokens[self.search.leader].node]
+        # A path that is stuck in a word can explain any length of noise with one of its phones.
+        if self.frame >= self.not_before and self.frame - self.last_voice >= (
+                STUCK_WAIT if self.search.best > DOUBTFUL_COST else self.unfinished_wait + STUCK_WAIT):
+            return self.finish()
         if self.search.records[record].node < 0:
             return self.finish() if self.paused() and not node.unit else Signal.NOTHING
         if not node.unit and self.frame >= self.not_before:

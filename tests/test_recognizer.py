@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import rtasr
 from rtasr import Grammar, Keywords, LanguageModel, Recognizer
+from rtasr.audio.files import read_audio
 from rtasr.train import sounds
-from tests.helpers import PHRASES, RATE, hear, noise, pcm, said, scene, texts
+from tests.helpers import PHRASES, RATE, SPEECH, hear, noise, pcm, said, scene, texts
 
 ALL = ("partial", "final", "rejected")
 TALK = "the train to the city was late again this morning"
@@ -133,6 +134,12 @@ def test_a_rejection_says_why_and_carries_the_audio(recognizer):
     assert rejected(scene(1, "banana", 1) / 5000).reason == "too quiet"
     recognizer.set_target(["set a timer for twelve minutes and turn off the oven"])
     assert rejected(scene(1, "set a timer for twelve minutes", 2)).reason == "cut off"
+
+
+def test_a_path_that_is_stuck_in_a_word_does_not_hold_the_utterance_open(recognizer):
+    """Here the best path ends in a phone that fits the hiss after the word as well as silence does."""
+    events = recognizer.feed(read_audio(SPEECH / "banana-through-pulseaudio.flac"))
+    assert [event.kind for event in events] == ["rejected"]
 
 
 def test_threshold_zero_always_gives_the_best_match():

@@ -19,9 +19,8 @@ from tools.scenes import pcm, read_clips
 Transcriber = Callable[[Array], list[str]]  # of one whole sentence
 
 
-def ours(name: str, lm: Path) -> Transcriber:
-    model = Model.load(name)
-    target, decoder = compile_target(LanguageModel.load(lm), model, None), Decoder(model)
+def transcriber(model: Model, language: LanguageModel) -> Transcriber:
+    target, decoder = compile_target(language, model, None), Decoder(model)
     search = decoder.viterbi(target.graph, target.ngrams)
 
     def transcribe(samples: Array) -> list[str]:
@@ -51,16 +50,14 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=5, help="test on every Nth")
     parser.add_argument("--lm", type=Path, required=True)
     args = parser.parse_args()
-    clips = read_clips(args.test, args.every)
+    clips, language = read_clips(args.test, args.every), LanguageModel.load(args.lm)
     seconds, words = sum(len(clip.samples) for clip in clips) / RATE, sum(len(clip.text.split()) for clip in clips)
 
     def rows() -> Iterator[list[Any]]:
         first: list[int] = []
         for name in args.models:
-            transcribe, began = (
-                pocketsphinx(args.lm) if name == "pocketsphinx" else ours(name, args.lm),
-                time.process_time(),
-            )
+            transcribe = pocketsphinx(args.lm) if name == "pocketsphinx" else transcriber(Model.load(name), language)
+            began = time.process_time()
             errors = [Errors.of(clip.text.split(), transcribe(clip.samples)).errors for clip in clips]
             first, cpu = first or errors, 1000 * (time.process_time() - began) / seconds
             yield [Path(name).name, 100 * sum(errors) / words, errors_removed(first, errors), cpu]
