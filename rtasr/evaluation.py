@@ -34,10 +34,8 @@ class Report(NamedTuple):
     failures: list[str]  # why each unreadable recording is left out
 
     def summary(self, threshold: float = 0) -> dict[str, Any]:
-        commands, hours = (
-            [clip for clip in self.clips if clip.expected],
-            sum(clip.seconds for clip in self.clips) / 3600,
-        )
+        commands = [clip for clip in self.clips if clip.expected]
+        hours = sum(clip.seconds for clip in self.clips) / 3600
         false_alarms = sum((Counter(clip.at(threshold)) - Counter(clip.expected)).total() for clip in self.clips)
         said, heard = (
             [" ".join(part).split() for part in side]
@@ -103,7 +101,7 @@ def evaluate(recognizer: Recognizer, target: Any, utterances: Iterable[Utterance
         try:
             expected, (events, seconds) = expected_results(utterance.text, target), _run(recognizer, utterance)
         except (OSError, ValueError) as error:
-            report.failures.append(str(error) if utterance.name in str(error) else f"{utterance.name}: {error}")
+            report.failures.append(utterance.fault(error))
             continue
         by_slots = utterance.text.startswith("{")
         heard = [

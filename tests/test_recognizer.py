@@ -41,10 +41,8 @@ def test_each_phrase_is_heard_once_and_in_time(model, speaker):
     st.sampled_from([1, 160, 317, 4000]), st.sampled_from(MODELS), st.sampled_from([PHRASES, Keywords(["computer"])])
 )
 def test_chunking_changes_nothing(chunk, model, target):
-    recognizer, audio = (
-        Recognizer(target, model=model),
-        pcm(scene(0.3, "lights on", 0.6, ABOUT, 0.4, "hey computer", 0.2, level=3e-3)),
-    )
+    recognizer = Recognizer(target, model=model)
+    audio = pcm(scene(0.3, "lights on", 0.6, ABOUT, 0.4, "hey computer", 0.2, level=3e-3))
     whole = hear(recognizer, audio, kinds=ALL)
     assert whole and hear(recognizer, audio, chunk, ALL) == whole
 

@@ -94,10 +94,8 @@ def main() -> None:
     parser = english.training_parser(__doc__)
     parser.add_argument("--out", type=Path, default=CONFIDENCE_FILE)
     args = parser.parse_args()
-    speakers, talk = (
-        repeated_words(read_corpus(args.corpora / "speech_commands")),
-        read_corpus(args.corpora / "librispeech"),
-    )
+    speakers = repeated_words(read_corpus(args.corpora / "speech_commands"))
+    talk = read_corpus(args.corpora / "librispeech")
     with english.training(args):
         outcomes = [
             one

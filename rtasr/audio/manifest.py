@@ -23,6 +23,10 @@ class Utterance(NamedTuple):
     def audio(self) -> Array:
         return read_audio(self.path, self.start, self.end)
 
+    def fault(self, error: Exception) -> str:
+        """One line that names it and the cause."""
+        return f"{self.name}: {getattr(error, 'strerror', None) or str(error).removeprefix(f'{self.path}: ')}"
+
 
 def read_corpus(source: StrPath, needs_text: bool = True) -> list[Utterance]:
     path = Path(source)

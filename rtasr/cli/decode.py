@@ -26,11 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     require(0 < args.channels <= 32, "--channels must be 1 to 32")
-    target, output, models = (
-        options.target_of(args),
-        Output(args),
-        [rtasr.Model.load(one) for one in args.model or [None]],
-    )
+    target = options.target_of(args)
+    output = Output(args)
+    models = [rtasr.Model.load(one) for one in args.model or [None]]
     whole = args.combine != "scores"
     require(
         not (whole and (args.json or args.ctm or args.exec or args.keyword or args.templates)),

@@ -180,10 +180,8 @@ class _File:
             weights = []
         if len(weights) < len(items) or not all(0 <= weight < math.inf for weight in weights) or not any(weights):
             raise GrammarError(f"{self._where(marks[0])}: every alternative needs a weight of 0 or more, and not all 0")
-        kept, top = (
-            [(item, weight) for item, weight in zip(items, weights, strict=True) if weight],
-            math.log(max(weights)),
-        )
+        kept = [(item, weight) for item, weight in zip(items, weights, strict=True) if weight]
+        top = math.log(max(weights))
         return Choice([item for item, _ in kept], [top - math.log(weight) for _, weight in kept])
 
 

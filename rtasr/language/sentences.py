@@ -68,10 +68,8 @@ def _read_yaml(path: Path) -> Any:
         loader.path = str(path)
         return loader.get_single_data()
     except yaml.YAMLError as error:
-        mark, problem = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or str(error).splitlines()[0],
-        )
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         hint = (
             "; put quotes round a sentence that starts with a bracket" if re.search(r"(?m)(-|:) +[\[{]", text) else ""
         )
@@ -110,7 +108,7 @@ def read_sentences(paths: Sequence[Path], lists: Mapping[str, Any]) -> tuple[Exp
     shared, blocks, skipped = _Scope(), [], []
     for path in paths:
         document, where = _read_yaml(path) or {}, str(path)
-        shared.language = re.split("[-_]", _part(document, "language", str, where) or shared.language)[0]
+        shared.language = re.split("[-_]", _part(document, "language", str, where) or shared.language)[0].lower()
         shared.rules.update(_part(document, "expansion_rules", dict, where))
         shared.lists.update(_part(document, "lists", dict, where))
         skipped += [f"{word} " for word in _part(document, "skip_words", list, where)]

@@ -41,7 +41,10 @@ ABBREVIATIONS = {
 def _rules(language: str) -> Any:
     from unicode_rbnf import RbnfEngine
 
-    return RbnfEngine.for_language(language)
+    try:
+        return RbnfEngine.for_language(language)
+    except ValueError:
+        raise ValueError(f"there are no rules for saying numbers in the language {language!r}") from None
 
 
 def _spell(number: int, language: str, purpose: str = "CARDINAL") -> str:

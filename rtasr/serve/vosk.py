@@ -102,11 +102,9 @@ class _Client:
     def _configure(self, config: Any) -> None:
         """`model` is a path on the server, and is not honoured."""
         require(isinstance(config, dict), "config must be an object")
-        rate, most, phrases = (
-            config.get("sample_rate", self.rate),
-            config.get("max_alternatives", self.alternatives),
-            config.get("phrase_list"),
-        )
+        rate = config.get("sample_rate", self.rate)
+        most = config.get("max_alternatives", self.alternatives)
+        phrases = config.get("phrase_list")
         Feeder.check(rate := float(rate) if isinstance(rate, str) else rate)
         require(isinstance(most, int) and most >= 0, "max_alternatives must be a whole number")
         require(
@@ -121,12 +119,10 @@ class _Client:
         require(len(listed) <= MOST_LISTED_WORDS, f"phrase_list can have at most {MOST_LISTED_WORDS} words")
         if (rate, listed) != (self.rate, self.listed):
             self.feeder, self.offset = None, 0
-        self.rate, self.listed, self.alternatives, self.with_words = (
-            rate,
-            listed,
-            most,
-            bool(config.get("words", self.with_words)),
-        )
+        self.rate = rate
+        self.listed = listed
+        self.alternatives = most
+        self.with_words = bool(config.get("words", self.with_words))
 
     async def _recognizer(self) -> Recognizer:
         if not self.listed:

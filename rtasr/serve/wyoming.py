@@ -144,10 +144,8 @@ class _Client:
             require(not self.format, "the audio's format changed without an audio-start")
             Feeder.check(*given)
             target = self.offer.wake if self.waking else self.service.target
-            self.feeder, self.format = (
-                Feeder(self.service.recognizer(given[0], target=target, wake=None), *given[1:]),
-                given,
-            )
+            self.feeder = Feeder(self.service.recognizer(given[0], target=target, wake=None), *given[1:])
+            self.format = given
         if self.answered and not self.waking:
             return []
         assert self.feeder

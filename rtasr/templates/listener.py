@@ -190,11 +190,9 @@ class TemplateListener(Listener):
         background = np.minimum(
             self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND
         )
-        distance, snr, size = (
-            max(float(distances.mean()), 0.03),
-            signal_to_noise(self.stream.environment),
-            log(len(distances) / 50),
-        )
+        distance = max(float(distances.mean()), 0.03)
+        snr = signal_to_noise(self.stream.environment)
+        size = log(len(distances) / 50)
         worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
         spread = self._spread(word)
         facts = {

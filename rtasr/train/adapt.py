@@ -88,9 +88,8 @@ def adapt(
     for update in (linear_transform, maximum_a_posteriori):
         sums = add_up(map_shards("statistics", expect, work.all_copies, model))
         require(sums.frames, "no recording fits its transcript")
-        model = with_mixtures(
-            model, update(Mixtures.unpack(model.gmm.gaussians), sums.gaussians / 2)
-        )  # two copies of each
+        once = sums.gaussians / 2  # there are two copies of each recording
+        model = with_mixtures(model, update(Mixtures.unpack(model.gmm.gaussians), once))
     if work.hours(work.shards) * 60 >= MINUTES_FOR_MPE:
         model = discriminated(work, Plan(iterations=2, damping=4), model)
     clips = [one for shard in work.held_out for one in work.utterances(shard)]

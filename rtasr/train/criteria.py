@@ -41,10 +41,8 @@ def accuracies(criterion: str, segments: Array, reference: Array) -> Array:
 def demand(criterion: str, lattice: Lattice, reference: Array, acoustic_costs: Array) -> Demand:
     """`reference` lists the segments of the right path."""
     segments, truth = lattice.segments, lattice.segments[reference]
-    scores, phones = (
-        -ACOUSTIC_SCALE * (acoustic_costs + segments["graph"]),
-        max(1, int(np.count_nonzero(truth["unit"]))),
-    )
+    scores = -ACOUSTIC_SCALE * (acoustic_costs + segments["graph"])
+    phones = max(1, int(np.count_nonzero(truth["unit"])))
     if criterion == "bmmi":
         wrong = segments["end"] - segments["start"] - overlaps(segments, truth)[1]
         scores += BOOST * wrong * (segments["unit"] > 0)

@@ -34,11 +34,9 @@ def stream_examples(
     job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions, center: Array, scale: Array
 ) -> tuple[Array, Array]:
     shard, utterances, turn = job
-    random, features, audio = (
-        np.random.default_rng([shard.number, 2000 + turn]),
-        model.features,
-        [one.audio() for one in utterances],
-    )
+    random = np.random.default_rng([shard.number, 2000 + turn])
+    features = model.features
+    audio = [one.audio() for one in utterances]
     conditions = replace(conditions, snr=(-2, 25), noisy_share=0.85, room_share=0.4, dry_share=0.6, margin=1.5)
     augmenter, detector = Augmenter(conditions, audio, random), Detector(center, scale)
     rows, labels = [np.zeros((0, INPUTS), "f2")], [np.zeros(0, int)]

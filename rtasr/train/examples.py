@@ -38,11 +38,9 @@ def fresh_examples(
         conditions, snr=(conditions.snr[0] - 3, conditions.snr[1]), noisy_share=0.7, room_share=0.4, dry_share=0.6
     )
     recordings = augmented([utterance.audio() for utterance in utterances], features, conditions, random)
-    alignments, rows, labels = (
-        shard.alignments(),
-        [np.zeros((0, inputs.size), "f2")],
-        [np.zeros((0, FRAMES_PER_STEP), "i2")],
-    )
+    alignments = shard.alignments()
+    rows = [np.zeros((0, inputs.size), "f2")]
+    labels = [np.zeros((0, FRAMES_PER_STEP), "i2")]
     segments = alignments.segments(tree, recordings)
     for number in range(len(utterances)):
         if len(path := segments[alignments.bounds[number] : alignments.bounds[number + 1]]):

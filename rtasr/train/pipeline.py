@@ -109,10 +109,8 @@ def speech_of(work: Workspace, model: Model, with_pdfs: bool) -> list[tuple[Arra
 
 def discriminated(work: Workspace, plan: Plan, model: Model) -> Model:
     """The iteration that held-out speech likes best, which may be none."""
-    unigram, tested = (
-        Unigram(work.shards + work.held_out),
-        work.copies_of(work.held_out[:1] if len(work.shards) > 8 else work.held_out)[:4],
-    )
+    unigram = Unigram(work.shards + work.held_out)
+    tested = work.copies_of(work.held_out[:1] if len(work.shards) > 8 else work.held_out)[:4]
     if not tested:
         log.warning("nothing was held out to choose an iteration with, so the maximum-likelihood model is kept")
         return model

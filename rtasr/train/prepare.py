@@ -85,8 +85,7 @@ def prepare_shard(
             audio.append(_usable_audio(utterance, pronouncer, features))
             sources.append(source)
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or str(error).removeprefix(f"{utterance.name}: ")
-            skipped.append(f"{utterance.name}: {reason}")
+            skipped.append(utterance.fault(error))
     if audio:
         kept = [utterances[source] for source in sources]
         texts = [" ".join(transcript_tokens(one.text)) for one in kept]

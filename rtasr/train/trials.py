@@ -82,11 +82,9 @@ class _Stage:
     def __init__(
         self, shard: Shard, utterances: Sequence[Utterance], model: Model, conditions: Conditions, seed: int
     ) -> None:
-        self.model, self.random, self.texts = (
-            model,
-            np.random.default_rng([shard.number, seed]),
-            shard.transcripts().texts,
-        )
+        self.model = model
+        self.random = np.random.default_rng([shard.number, seed])
+        self.texts = shard.transcripts().texts
         self.audio = [utterance.audio() for utterance in utterances]
         self.whole, self.excerpts = cut_clips(shard, self.audio, model.features.step, self.random)
         self.augmenter = Augmenter(replace(conditions, snr=(4, 30), speed_range=0.05), self.audio, self.random)
@@ -130,7 +128,7 @@ class _Stage:
             sources = [
                 clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]
             ]
-            for source in sources[:TALK_TRIALS] or [self.random.integers(len(self.audio))]:
+            for source in sources[:TALK_TRIALS] or [int(self.random.integers(len(self.audio)))]:
                 talk = self.heard_at_home(self.in_talk(source))
                 yield from ((verdict, self.texts[source]) for verdict in witness.verdicts(talk))
             yield from ((verdict, "") for verdict in witness.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])

@@ -51,15 +51,11 @@ def with_verifier(model: Model, shards: Sequence[Shard], unseen: Sequence[Shard]
         :, :count
     ]
     center, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + 1e-6)
-    describer, per_epoch = (
-        Describer(center, scale),
-        ceil(len(sample) * len(shards) / len(shards[:SHARDS_MIXED]) / BATCH),
-    )
+    describer = Describer(center, scale)
+    per_epoch = ceil(len(sample) * len(shards) / len(shards[:SHARDS_MIXED]) / BATCH)
     hidden = (512, 384, 256) if per_epoch > 2000 else (256, 128) if per_epoch > 200 else (128,)
-    network, epochs = (
-        Perceptron((INPUTS, *hidden, len(model.tree.phones)), random),
-        max(EPOCHS, ceil(LEAST_STEPS / per_epoch)),
-    )
+    network = Perceptron((INPUTS, *hidden, len(model.tree.phones)), random)
+    epochs = max(EPOCHS, ceil(LEAST_STEPS / per_epoch))
     order = [shards[i] for _ in range(epochs) for i in random.permutation(len(shards))]
     groups = (
         _examples_of(model, describer, order[first : first + SHARDS_MIXED], random)

@@ -56,12 +56,10 @@ class Workspace:
     """Prepares the shards, unless a run with the same material and settings already has."""
 
     def __init__(self, folder: Path, material: Material, features: FeatureConfig, settings: object = None) -> None:
-        self.folder, self.work, self.material, self.features = (
-            folder.resolve(),
-            folder.resolve() / "work",
-            material,
-            features,
-        )
+        self.folder = folder.resolve()
+        self.work = folder.resolve() / "work"
+        self.material = material
+        self.features = features
         self.phones = material.lexicon.phones
         training, held = (mix(side, material.most_repeats) for side in hold_out(material.corpora, material.held_out))
         self.groups = _cut(training) + _cut(held)

@@ -148,11 +148,9 @@ def test_log_and_exp(call, random):
 @pytest.mark.parametrize("dims", [1, 39, 40, 64])
 def test_gaussians(call, random, dims):
     frames, means = random.normal(size=(4, dims)), random.normal(size=(48, dims))
-    variances, weights, doubt = (
-        random.uniform(0.2, 3, (48, dims)),
-        random.uniform(0, 5, 48),
-        random.uniform(0, 2, (4, 64)),
-    )
+    variances = random.uniform(0.2, 3, (48, dims))
+    weights = random.uniform(0, 5, 48)
+    doubt = random.uniform(0, 2, (4, 64))
     blocks = block_of(means.reshape(3, 16, -1), variances.reshape(3, 16, -1), weights.reshape(3, 16))
     expected, moments = costs_of(frames, means, variances, weights), moments_of(frames)
     each = call("gaussians", moments, blocks[0], dims, np.zeros((4, 16)))[-1]

@@ -17,11 +17,9 @@ SAMPLES = pcm(scene(0.1, "lights on", level=3e-3))
 
 def kaldi_frames(kind, options, config):
     options.frame_opts.dither, options.use_energy = 0, False
-    options.mel_opts.num_bins, options.mel_opts.low_freq, options.mel_opts.high_freq = (
-        config.bands,
-        config.low,
-        config.high,
-    )
+    options.mel_opts.num_bins = config.bands
+    options.mel_opts.low_freq = config.low
+    options.mel_opts.high_freq = config.high
     stream = kind(options)
     stream.accept_waveform(16000, SAMPLES.astype(float).tolist())
     return np.array([stream.get_frame(i) for i in range(stream.num_frames_ready)])

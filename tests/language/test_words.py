@@ -143,10 +143,8 @@ def test_the_users_lexicon_comes_first_and_is_checked(model):
 
 
 def test_g2p_learns_spelling_rules_that_hold_for_unseen_words():
-    rules, random = (
-        {"sh": (2,), "a": (3,), "x": (4, 5), "ke": (4,), "s": (5,), "o": (6,), "t": (7,)},
-        np.random.default_rng(0),
-    )
+    rules = {"sh": (2,), "a": (3,), "x": (4, 5), "ke": (4,), "s": (5,), "o": (6,), "t": (7,)}
+    random = np.random.default_rng(0)
     words = {
         "".join(parts): sum(map(rules.get, parts), ())
         for parts in (random.choice(list(rules), random.integers(3, 7)) for _ in range(3000))

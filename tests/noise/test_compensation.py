@@ -33,10 +33,8 @@ def test_jud_equals_the_vector_taylor_series_done_by_finite_differences(model):
     model = replace(model, features=replace(model.features, bands=16))
     model, environment = jud.with_jud(model, 6, 16), measured(model, scene(1, "stop", 1, level=0.01))
     scorer, space, dct, beta = adapted(model, environment)[0], model.gmm.space, model.features.transform(), jud.BETA
-    tracked, transform = (
-        environment.noise - environment.offsets() - space.center,
-        space.transform.reshape(64, -1).astype(float),
-    )
+    tracked = environment.noise - environment.offsets() - space.center
+    transform = space.transform.reshape(64, -1).astype(float)
     white = jud.white_covariance(model.features, space)
     variation = (model.gmm.noise.jud.white > 0).reshape(64, -1) @ scorer.compensation.noise_variation
     noise_covariance = white + np.diag(np.diag(white) * (variation - 1))
@@ -67,14 +65,12 @@ def test_jud_equals_the_vector_taylor_series_done_by_finite_differences(model):
 def test_scores_are_those_of_the_compensated_gaussians_in_float64(model, method):
     environment = measured(model, scene(0.3, "stop", 0.3, level=0.01))
     (scorer, table), gaussians = adapted(model, environment, method), model.gmm.gaussians
-    mixtures, features = (
-        Mixtures.unpack(gaussians),
-        scorer.projection.features(environment, 0, environment.frames.count).astype(float),
-    )
+    mixtures = Mixtures.unpack(gaussians)
+    features = scorer.projection.features(environment, 0, environment.frames.count).astype(float)
     scale, shift, spread = scorer.compensation.transforms()[:, mixtures.classes * (method == "jud")]
-    means, variances = (
-        scale * mixtures.means + shift,
-        np.maximum(scale**2 * mixtures.variances + spread, model.gmm.noise.jud.variance_floor * mixtures.variances),
+    means = scale * mixtures.means + shift
+    variances = np.maximum(
+        scale**2 * mixtures.variances + spread, model.gmm.noise.jud.variance_floor * mixtures.variances
     )
     for frame in (5, 45, 60):
         costs = ((features[frame] - means) ** 2 / variances + np.log(variances)).sum(

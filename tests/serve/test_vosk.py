@@ -27,10 +27,8 @@ def converse(uri, *messages, **config):
 
 
 def test_many_clients_each_get_the_librarys_results(serve, recognizer):
-    uri, streams = (
-        serve("ws", *phrase_options()),
-        [scene(0.5, phrase, 0.6, "banana", 0.6, "lights on", 0.1) for phrase in PHRASES * 2],
-    )
+    uri = serve("ws", *phrase_options())
+    streams = [scene(0.5, phrase, 0.6, "banana", 0.6, "lights on", 0.1) for phrase in PHRASES * 2]
     with ThreadPoolExecutor(10) as pool:
         answers = list(pool.map(lambda audio: converse(uri, audio, sample_rate=16000.0, model="/etc/passwd"), streams))
     for audio, replies in zip(streams, answers, strict=True):

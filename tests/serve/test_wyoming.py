@@ -41,10 +41,8 @@ def test_speech_to_text_as_home_assistant_drives_it(serve):
     uri = serve("tcp", *phrase_options())
     info = Info.from_event(asyncio.run(ask(uri, Describe()))[0])
     assert info.asr[0].installed and info.asr[0].models[0].languages == ["en"] and not info.wake and not info.satellite
-    command, other = (
-        [Transcribe(language="en"), Event("novel"), *speech("open the door")],
-        [Transcribe(), *speech("banana"), AudioStop()],
-    )
+    command = [Transcribe(language="en"), Event("novel"), *speech("open the door")]
+    other = [Transcribe(), *speech("banana"), AudioStop()]
     assert asyncio.run(ask(uri, *command))[0].data["text"] == "open the door"  # before any audio-stop
     replies = asyncio.run(ask(uri, *command, AudioStop(), *other, Transcribe(), AudioStop(), answers=3))
     assert [(reply.type, reply.data["text"]) for reply in replies] == [

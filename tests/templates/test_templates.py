@@ -56,10 +56,8 @@ def test_warping_equals_brute_force(seed):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_distances_against_their_definitions(name):
-    likeness, rows = (
-        Space(FeatureConfig(), name, 3).likeness,
-        np.random.default_rng(0).normal(6, 1, (2, 64)).astype("f4"),
-    )
+    likeness = Space(FeatureConfig(), name, 3).likeness
+    rows = np.random.default_rng(0).normal(6, 1, (2, 64)).astype("f4")
     heard, templates = likeness.vectors(rows, False), likeness.vectors(rows, True)
     if name in METRICS[:5]:
         metric = {"manhattan": "cityblock", "maximum": "chebyshev"}.get(name, name)

@@ -19,10 +19,8 @@ from rtasr.train.shards import Shard
 
 def phones(text):
     segments = np.zeros(len(text.split()), SEGMENT)
-    segments["unit"], segments["end"] = (
-        [4 * ord(part[0]) for part in text.split()],
-        [int(part[1:]) for part in text.split()],
-    )
+    segments["unit"] = [4 * ord(part[0]) for part in text.split()]
+    segments["end"] = [int(part[1:]) for part in text.split()]
     segments["start"][1:] = segments["end"][:-1]
     return segments
 

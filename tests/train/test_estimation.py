@@ -65,11 +65,9 @@ def test_a_step_of_baum_welch_and_the_best_path_equal_hmmlearns():
     frames, states = np.indices((40, 3)).reshape(2, -1)
     Accumulator(scorer).add(sums, *Occupancy.of(frames, states + 2, posteriors.ravel()))
     hmm, longer = oracle(GaussianHMM, covars_prior=0, covars_weight=0), np.vstack([rows, np.full(DIMS, 1e3)])
-    hmm.n_features, hmm.means_, hmm.covars_ = (
-        DIMS,
-        np.vstack([mixtures.means[32::16], longer[-1]]),
-        np.vstack([mixtures.variances[32::16], np.ones(DIMS)]),
-    )
+    hmm.n_features = DIMS
+    hmm.means_ = np.vstack([mixtures.means[32::16], longer[-1]])
+    hmm.covars_ = np.vstack([mixtures.variances[32::16], np.ones(DIMS)])
     search = Viterbi(one_phone(), scorer, 1e9, 1e9, 100)
     search.search(0, 40)
     np.testing.assert_array_equal(per_frame(search.path(), search.path()["pdfs"], 40) - 2, hmm.predict(longer)[:-1])
@@ -165,10 +163,8 @@ def classes():
 
 def test_lda_equals_scipy_and_hlda_also_finds_a_difference_of_variance(classes):
     rows, labels, rotation = classes
-    sums, within = (
-        transforms.ClassSums.of(rows, labels, 8),
-        np.mean([np.cov(rows[labels == k].T, ddof=0) for k in range(2, 8)], axis=0),
-    )
+    sums = transforms.ClassSums.of(rows, labels, 8)
+    within = np.mean([np.cov(rows[labels == k].T, ddof=0) for k in range(2, 8)], axis=0)
     expected = linalg.eigh(np.cov(rows.T, ddof=0) - within, within)[1][:, -1]
     np.testing.assert_allclose(np.abs(transforms.lda(sums)[0]), np.abs(expected), atol=1e-4)
     kept = transforms.hlda(sums, 2, 100)[:2] @ rotation
@@ -177,11 +173,9 @@ def test_lda_equals_scipy_and_hlda_also_finds_a_difference_of_variance(classes):
 
 def test_mllt_undoes_a_planted_rotation_and_never_loses():
     random, rotation = np.random.default_rng(0), linalg.expm(np.array([[0, 0.5, 0.2], [-0.5, 0, 0.3], [-0.2, -0.3, 0]]))
-    groups, rows, objectives = (
-        random.normal(size=(12, 3000, 3)) * np.exp(random.normal(size=(12, 1, 3))) @ rotation.T,
-        np.eye(3),
-        [],
-    )
+    groups = random.normal(size=(12, 3000, 3)) * np.exp(random.normal(size=(12, 1, 3))) @ rotation.T
+    rows = np.eye(3)
+    objectives = []
     for _ in range(60):
         turned = groups @ rows.T
         variances = turned.var(axis=1)

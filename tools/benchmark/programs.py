@@ -20,7 +20,7 @@ began = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
 size = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, size / 1e6)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, size / 2**20)
 sys.exit(bool(status))
 """
 
@@ -66,7 +66,7 @@ def start(jobs: Jobs) -> None:
                 yield ["the same again, from the cache", *beyond_numpy(command, 2)]
 
     numpy = cost(python("import numpy"), 20)
-    print_table(["Beyond `import numpy`", "ms", "Peak MB"], rows())
+    print_table(["Beyond `import numpy`", "ms", "Peak MiB"], rows())
 
 
 def scaling(jobs: Jobs) -> None:
@@ -74,7 +74,7 @@ def scaling(jobs: Jobs) -> None:
         none, short, long = (cost([*RTASR, "decode", jobs.file(s), *jobs.arguments[name]], 3) for s in (0, 600, 6000))
         return [name, (long.cpu - none.cpu) / (short.cpu - none.cpu), short.megabytes, long.megabytes]
 
-    header = ["`rtasr decode`, 10 and 100 minutes", "Times the CPU", "Peak MB, 10", "Peak MB, 100"]
+    header = ["`rtasr decode`, 10 and 100 minutes", "Times the CPU", "Peak MiB, 10", "Peak MiB, 100"]
     print_table(header, map(row, ("10 phrases", "4 keywords")))
 
 

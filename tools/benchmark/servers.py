@@ -64,7 +64,8 @@ async def over_wyoming(uri: str, samples: Array) -> None:
     for part in np.split(samples, len(samples) // (3 * RATE)):
         async with AsyncClient.from_uri(uri) as client:
             body = [AudioChunk(RATE, 2, 1, chunk.tobytes()) for chunk in np.split(part, len(part) // CHUNK)]
-            for message in (AudioStart(RATE, 2, 1), *body, AudioStop(), Ping()):
+            messages: list[Any] = [AudioStart(RATE, 2, 1), *body, AudioStop(), Ping()]
+            for message in messages:
                 await client.write_event(message.event())
             while (reply := await client.read_event()) and reply.type != "pong":
                 pass
