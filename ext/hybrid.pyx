@@ -20,7 +20,7 @@ cdef enum:
     KEPT_STEPS = 768    # as long as an utterance, so that a second search costs no second run
 FRAMES_PER_STEP = STEP
 cdef int WARM_UP = 8    # steps run before one that does not follow the last
-cdef float LEVEL_TOLERANCE = 1.6
+cdef float LEVEL_TOLERANCE = 0.5  # nats that the level may move before a step is run again
 cdef float FLOOR = -14, CENTER = -7, SPREAD = 3  # of log mel energies, in nats from the speech level
 
 
@@ -110,10 +110,3 @@ cdef class HybridScorer(Scorer):
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         """The search subtracts the background anyway, so the softmax needs no denominator."""
         costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - (self.speech if pdf == GARBAGE else self.outputs[pdf])
-
-
-#TUNE
-import os
-_X = eval("dict(%s)" % os.environ.get("X", ""))
-WARM_UP = _X.get("WARM_UP", WARM_UP)
-LEVEL_TOLERANCE = _X.get("LEVEL_TOLERANCE", LEVEL_TOLERANCE)

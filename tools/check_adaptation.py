@@ -1,6 +1,7 @@
 """Word errors before and after `rtasr adapt`, for the held-out learners and children of speechocean762.
 
-Each speaker's every fourth sentence is the test, decoded with a unigram over the corpus's words.
+Each speaker's every fourth sentence is the test, decoded with a bigram of all the corpus's prompts: like a
+grammar, it knows what may be said.
 """
 
 import shutil
@@ -29,7 +30,7 @@ def errors_of(said: list[Utterance], language: LanguageModel, folder: Path) -> l
 def main() -> None:
     args = english.training_parser(__doc__).parse_args()
     corpus, rows = read_corpus(args.corpora / "speechocean762"), []
-    language, held = LanguageModel.estimate((one.text for one in corpus), 1), hold_out([corpus], Material.held_out)[1]
+    language, held = LanguageModel.estimate((one.text for one in corpus), 2), hold_out([corpus], Material.held_out)[1]
     with english.training(args):
         results, speakers = Results(args.work / "adaptation.json"), sorted({one.speaker for one in held})
         for speaker in speakers:

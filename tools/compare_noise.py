@@ -79,7 +79,8 @@ def main() -> None:
             "UD": ("ud", lambda _: stereo()),
             "front-end JUD": ("fe-jud", lambda _: stereo()),
             **{
-                f"JUD, {count} classes": ("jud", lambda _, count=count: with_jud(clean, count)) for count in (1, 16, 64)
+                f"JUD, {count} class{'es' * (count > 1)}": ("jud", lambda _, count=count: with_jud(clean, count))
+                for count in (1, 16, 64)
             },
             "stereo JUD, 48 classes": ("stereo-jud", lambda _: stereo()),
             "matched training": ("none", partial(matched, work, clean, conditions)),

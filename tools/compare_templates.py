@@ -24,7 +24,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     **{metric: {"distance": metric} for metric in METRICS[1:]},
     "no codebook": {"codebook": 0},
     "codes alone": {"rescore": False},
-    "averaged takes": {"average": True},
+    "no averaging": {"average": False},
 }
 
 

@@ -1,6 +1,5 @@
 """One stream's use of an acoustic model: its scorer, its channel, and the careful second pass over an utterance."""
 
-import os
 from math import ceil
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from rtasr.ext.pruning import lattice
 from rtasr.ext.viterbi import Viterbi
 from rtasr.storage import Array, require
 
-X = eval("dict(%s)" % os.environ.get("X", ""))
 CHANNEL_MEMORY = 1000  # frames of speech
 CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
 SMALL_GRAPH = 2500  # nodes
@@ -39,9 +37,6 @@ class Lattice(NamedTuple):
 
 class Decoder:
     def __init__(self, model: Model, compensation: str | None = None, preset: str | None = None) -> None:
-        for k, v in X.items():
-            if hasattr(model.search, k):
-                setattr(model.search, k, v)
         require(preset in (None, "small"), f"the only preset is 'small', not {preset!r}")
         self.model, self.scorer = model, model.scorer(compensation)
         self._shares = (SMALL_BEAM, SMALL_ACTIVE) if preset else (1, 1)

@@ -44,7 +44,7 @@ class Options:
     beam: float | None = 8.0  # above the best path
     codebook: int = 256  # codewords in the first pass; 0 for the frames themselves
     rescore: bool = True  # the best words with their own frames; without it a template is a byte a frame
-    average: bool = False  # a word's takes into one template
+    average: bool = True  # a word's takes into one template, for the first pass
 
     def __post_init__(self) -> None:
         require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
@@ -76,6 +76,7 @@ class TemplateListener(Listener):
         self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
         self.names, self.takes, self.spreads = list(takes), list(takes.values()), dict[int, float]()
         templates = [[average(space, rows)] if options.average else rows for rows in self.takes]
+        self.adds_takes = options.average and options.rescore
         self.firsts = np.cumsum([0, *map(len, templates)])
         flat = [rows for word in templates for rows in word]
         rows, bounds = np.concatenate(flat), np.cumsum([0, *map(len, flat)], dtype="i4")
@@ -141,14 +142,17 @@ class TemplateListener(Listener):
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.surroundings.note(self.stream, self.watcher, verdict, accepted)
 
+    def _templates_of(self, word: int, quick_costs: Array) -> list[Array]:
+        """Its best in the quick pass; and its takes, if that had only their average."""
+        first, end = self.firsts[word : word + 2]
+        best = [self.templates[first + place][:] for place in np.argsort(quick_costs[first:end])[:TAKES_COMPARED]]
+        return best + self.takes[word][:TAKES_COMPARED] if self.adds_takes and self.takes[word][1:] else best
+
     def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int]) -> Verdict | None:
         environment = self.stream.environment
         rows = self.space.projection.features(environment, *window)
-        chosen = [
-            self.firsts[word] + np.argsort(quick_costs[self.firsts[word] : self.firsts[word + 1]])[:TAKES_COMPARED]
-            for word in words
-        ]
-        templates = [self.templates[index][:] for indices in chosen for index in indices]
+        chosen = [self._templates_of(word, quick_costs) for word in words]
+        templates = [template for own in chosen for template in own]
         if self.stream.ended:  # a clip may be cut closer to the word than a template was
             rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
         self.space.likeness.follow(environment)

@@ -44,9 +44,8 @@ def _as_heard(shards: Sequence[Shard]) -> list[Shard]:
 def with_codebooks(shards: Sequence[Shard], model: Model) -> Model:
     space = model.gmm.space
     parts = max(1, space.transform.shape[2] // PART_DIMS)
-    dealt = (
-        np.arange(parts * PART_DIMS).reshape(PART_DIMS, parts).T.ravel()
-    )  # each part gets strong and weak dimensions
+    # Each part gets strong and weak dimensions.
+    dealt = np.arange(parts * PART_DIMS).reshape(PART_DIMS, parts).T.ravel()
     space = replace(space, transform=np.ascontiguousarray(space.transform[:, :, dealt]))
     projection = space.projection()
     rows = np.concatenate(

@@ -30,7 +30,16 @@ LEAST_UPDATES = 600
 PEAK_RATE = 2.5e-3
 DECAY = 0.05
 GARBAGE_LEAD = 2.0  # nats that any speech is given over speech as a whole, as a good state has about five
-SETTINGS = SearchSettings(beam=90, word_beam=70, lattice_beam=45, silence_bonus=1.5, word_cost=3, silence_cost=5)
+SETTINGS = SearchSettings(
+    beam=110,
+    word_beam=85,
+    max_active=220,
+    lattice_beam=45,
+    silence_bonus=2,
+    word_cost=3,
+    silence_cost=5,
+    verifier_weight=3,
+)
 
 
 @dataclass(frozen=True)

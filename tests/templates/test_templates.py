@@ -83,7 +83,7 @@ def test_distances_against_their_definitions(name):
     "options",
     [
         {},
-        {"average": True},
+        {"average": False},
         {"codebook": 0},
         {"codebook": 64, "rescore": False},
         *({"distance": name} for name in METRICS[1:]),
