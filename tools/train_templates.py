@@ -29,7 +29,6 @@ from tools import english
 Takes = dict[str, list[Array]]
 LEAST_TAKES = 4
 CLEAN_SHARE = 0.6
-CAUTION = 0.2  # log odds: what must not fire is commoner in use than in these trials
 MOST_TESTED = 8  # words of each side
 
 
@@ -76,6 +75,15 @@ def trials(job: tuple[int, dict[str, list[Utterance]]], talk: Sequence[Utterance
         )
         said = [(name, samples) for name in names[:MOST_TESTED] for samples in takes[name][3:]]
         said += [(name, takes[name][-1]) for name in others] + [("", augmenter.noise(3 * RATE) / 30)]
+        for name in random.sample(names, min(2, len(names))):  # a word inside talk must not fire
+            before, after = (
+                one[len(one) // 2 :][: random.randrange(RATE // 2, 2 * RATE)] for one in random.sample(sentences, 2)
+            )
+            word = takes[name][-1]
+            before, after = (one * (np.abs(word).max() / (np.abs(one).max() + 1e-6)) for one in (before, after))
+            said.append(
+                ("", random.choice([joined(joined(before, word), after), joined(before, word), joined(word, after)]))
+            )
         witness = Witness(templates, threshold=1)
         for name, samples in [*said, *(("", sentence) for sentence in random.sample(sentences, 2))]:
             heard = samples if random.random() < CLEAN_SHARE else augmenter(np.pad(samples, RATE // 2)).samples
@@ -104,7 +112,6 @@ def main() -> None:
         ]
     evidence, right = [one.evidence for one in outcomes], np.array([one.right for one in outcomes])
     judge = fit_logistic(evidence, right.tolist(), Logistic.of(0))
-    judge = replace(judge, bias=judge.bias - CAUTION)
     accepted = np.array([judge(one) >= 0.5 for one in evidence])
     print(
         f"accepts {accepted[right].mean():.1%} of {right.sum()} right results "
