@@ -41,16 +41,18 @@ def soak(jobs: Jobs) -> None:
     period = next(seconds for seconds in range(int(ends[-1]) + 1, 3601) if not 3600 % seconds)
     joined = np.concatenate([clip.samples for clip in clips])
     samples = pcm(resample(np.pad(joined, (0, period * RATE - len(joined))), RATE, SOAK_RATE))
-    recognizer, rows, first_starts = Recognizer(PHRASES, SOAK_RATE), [], dict[int, float]()
+    recognizer, rows, first_hour = Recognizer(PHRASES, SOAK_RATE), [], list[float]()
     for hour in range(1, 25):
-        right, wrong, drifts = 0, 0, []
+        right, wrong, starts = 0, 0, []
         for chunk in [*np.split(samples, 10 * period)] * (3600 // period):
             for event in (event for event in recognizer.feed(chunk) if event.kind == "final"):
                 number = min(int(np.searchsorted(ends, start := event.start % period)), len(clips) - 1)
                 right, wrong = right + (event.text == clips[number].text), wrong + (event.text != clips[number].text)
-                drifts.append(start - first_starts.setdefault(number, start))
+                starts.append(start)
+        first_hour = first_hour or starts
+        drift = np.median(starts) - np.median(first_hour)
         megabytes = psutil.Process().memory_info().rss / 1e6
-        rows.append([hour, 100 * right * period / 3600 / len(clips), wrong, 1000 * np.mean(drifts), f"{megabytes:.2f}"])
+        rows.append([hour, 100 * right * period / 3600 / len(clips), wrong, 1000 * drift, f"{megabytes:.2f}"])
     print_table(
         ["Hour", "Right, %", "Wrong results", "Drift of word times, ms", "MB"], [rows[i] for i in (0, 1, 11, 23)]
     )
