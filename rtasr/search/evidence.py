@@ -65,6 +65,7 @@ def acoustic_evidence(words: Sequence[HeardWord], environment: Environment) -> E
         # However long it is, a phrase that fits little better than the background was not said.
         "misfit": min(ratio - 1, 0) * max(length + 1, 0),
         "poor phones": min(score + 1, 0) * max(length + 1, 0),
+        "short and faint": min(length, 0) * (1 - snr),
         "worst phone": min(worsts),
         "worst word": min([total / sqrt(count + 2) for total, count in zip(scores, counts, strict=True)]),
         "rushed": sum(rushed) / phones,

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 # At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
 # that people choose to wake a device with raise under half as many.
 FALSE_PER_KEYWORD_HOUR = 0.35
-COMMAND_ODDS = 0.1  # as a log: commands are a little likelier in use than in the trials
+COMMAND_ODDS = 0.15  # as a log: commands are a little likelier in use than in the trials
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 

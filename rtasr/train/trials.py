@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from rtasr.search.listener import Verdict
 from rtasr.storage import Array
 from rtasr.train.augment import Augmenter, Conditions
 from rtasr.train.shards import Shard
+from rtasr.train.sounds import clatter, music
 from rtasr.witness import Witness
 
 PAUSE = 10  # frames of silence that part two commands
@@ -24,6 +26,7 @@ MOST_PHRASES = 1000
 TRIALS_PER_VOCABULARY = 24
 TALK_TRIALS = 4  # more
 SHORT_PHRASE = 10  # phones; a longer one does not turn up in talk by chance
+NOISE_SECONDS = 20
 KEYWORDS_AT_ONCE = 30
 CLEAN_SHARE = 0.4
 
@@ -133,6 +136,14 @@ class _Stage:
                 yield from ((verdict, self.texts[source]) for verdict in witness.verdicts(talk))
             yield from ((verdict, "") for verdict in witness.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
 
+    def noises(self, vocabularies: int) -> Iterator[Outcome]:
+        """Long stretches with no speech, which only the shortest words are ever heard in."""
+        words = sorted({clip.text for clip in self.whole + self.excerpts if clip.phones <= 4})
+        for _ in range(vocabularies if words else 0):
+            witness = Witness(self.random.permutation(words)[:10].tolist(), model=self.model, threshold=1)
+            for make in (self.augmenter.noise, *(partial(one, random=self.random) for one in (clatter, music))):
+                yield from (Outcome(one.evidence, False) for one in witness.verdicts(make(NOISE_SECONDS * RATE) / 20))
+
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:
         """Each keyword is said alone and in its sentence, and then listened for in other sentences."""
         pool = [clip for clip in self.whole + self.excerpts if 3 <= clip.phones <= 14 and clip.text.count(" ") < 3]
@@ -168,4 +179,5 @@ def run_trials(job: tuple[Shard, Sequence[Utterance], int], model: Model, condit
             Outcome(one, word.text in said.split())
             for one, word in zip(verdict.word_evidence, verdict.event.words, strict=True)
         ]
+    commands += stage.noises(min(40, 1 + len(utterances) // 15))
     return Trials(commands, words, *stage.keywords(min(12, 1 + len(utterances) // 50)))
