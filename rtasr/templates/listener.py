@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from math import inf, log, log1p
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,44 +64,54 @@ def shipped_confidence() -> Logistic:
     return storage.load(CONFIDENCE_FILE, Logistic)
 
 
+class Prepared(NamedTuple):
+    """The words, made ready for matching. That takes a while, so listeners share it."""
+
+    names: list[str]
+    takes: list[list[Array]]
+    templates: list[Any]  # of all the words; a slice of one gives its rows
+    firsts: Array  # each word's first template
+    rows: Array  # of the quick pass
+    codes: Array  # each template frame's row
+    bounds: Array  # each template's first frame
+
+    @classmethod
+    def of(cls, space: Space, takes: dict[str, list[Array]], options: Options) -> "Prepared":
+        by_word = [[average(space, rows)] if options.average else rows for rows in takes.values()]
+        templates: list[Any] = [rows for word in by_word for rows in word]
+        rows, bounds = np.concatenate(templates), np.cumsum([0, *map(len, templates)], dtype="i4")
+        codes = np.arange(len(rows))
+        if 0 < options.codebook < len(rows):
+            codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
+            rows = centroids(rows, codes)
+        if not options.rescore:
+            parts = np.split(codes.astype("u1" if len(rows) <= 256 else "u4"), bounds[1:-1])
+            templates = [_Coded(rows, part) for part in parts]
+        firsts = np.cumsum([0, *map(len, by_word)])
+        return cls(list(takes), list(takes.values()), templates, firsts, rows, codes.astype("i4"), bounds)
+
+
 class TemplateListener(Listener):
     def __init__(
         self,
         stream: Stream,
         space: Space,
-        takes: dict[str, list[Array]],
+        words: Prepared,
         options: Options,
         confidence: Logistic | None,
         spotting: bool,
     ) -> None:
         self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
-        self.names, self.takes, self.spreads = list(takes), list(takes.values()), dict[int, float]()
-        templates = [[average(space, rows)] if options.average else rows for rows in self.takes]
-        self.adds_takes = options.average and options.rescore
-        self.firsts = np.cumsum([0, *map(len, templates)])
-        flat = [rows for word in templates for rows in word]
-        rows, bounds = np.concatenate(flat), np.cumsum([0, *map(len, flat)], dtype="i4")
-        codes = np.arange(len(rows))
-        if 0 < options.codebook < len(rows):
-            codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
-            rows = centroids(rows, codes)
-        self.templates = (
-            flat
-            if options.rescore
-            else [
-                _Coded(rows, part.astype("u1" if len(rows) <= 256 else "u4")) for part in np.split(codes, bounds[1:-1])
-            ]
-        )
+        self.names, self.takes, self.templates, self.firsts, rows, codes, bounds = words
+        self.spreads, self.adds_takes = dict[int, float](), options.average and options.rescore
         # The watcher's likeness follows the stream by itself, so it is not shared.
         self.ranking, live = (Space(space.features, options.distance, options.power) for _ in range(2))
         limits = {
             name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None
         }
         background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
-        self.warper = Warper(
-            live.likeness, live.likeness.vectors(rows, True), codes.astype("i4"), bounds, background, **limits
-        )
-        self.longest = max(map(len, flat))
+        self.warper = Warper(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
+        self.longest = int(np.diff(bounds).max())
         self.watcher: TemplateWatcher = TemplateWatcher(
             stream.environment, self.warper, rows, self.longest, spotting, LEAST_GAIN
         )

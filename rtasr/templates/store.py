@@ -14,7 +14,7 @@ from rtasr.ext.stream import Stream
 from rtasr.features.config import FeatureConfig
 from rtasr.search.listener import Listener
 from rtasr.storage import Array, StrPath, array, require
-from rtasr.templates.listener import Options, TemplateListener
+from rtasr.templates.listener import Options, Prepared, TemplateListener
 from rtasr.templates.space import Space, mean_distances
 from rtasr.templates.takes import LONGEST_TAKE, check_clipping, check_word, word_rows
 
@@ -55,6 +55,7 @@ class Templates:
         self.options, self._space = Options(**options), Space(FeatureConfig())
         self.confidence: Logistic | None = None  # the shipped one, until `refit`
         self._takes: list[_Take] = []
+        self._prepared: tuple[object, Prepared | None] = None, None
 
     def __len__(self) -> int:
         return len(self._takes)
@@ -137,9 +138,12 @@ class Templates:
         """For the words as they are now."""
         require(self._takes, "no word is enrolled")
         space, by_word = Space(features), dict[str, list[Array]]()
-        for take in self._takes:
-            by_word.setdefault(take.word, []).append(take.rows(space))
-        return TemplateListener(stream, space, by_word, self.options, self.confidence, spotting)
+        made_from, prepared = self._prepared
+        if made_from != (now := (list(self._takes), vars(features), dict(vars(self.options)))) or prepared is None:
+            for take in self._takes:
+                by_word.setdefault(take.word, []).append(take.rows(space))
+            self._prepared = now, (prepared := Prepared.of(space, by_word, self.options))
+        return TemplateListener(stream, space, prepared, self.options, self.confidence, spotting)
 
     def _rows(self, word: str) -> list[Array]:
         return [take.rows(self._space) for take in self._takes if take.word == word]

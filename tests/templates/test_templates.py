@@ -173,3 +173,11 @@ def test_an_enrolled_word_wakes_a_grammar(model, gap):
         scene(0.5, "lights on", 1, TALK, 1, takes("umbrella")[3], gap, "open the door", 1, "lights off", 0.5),
     )
     assert [(event.wake, event.text) for event in events] == [("umbrella", "open the door")]
+
+
+def test_recognizers_share_the_prepared_words_until_they_change():
+    templates = enrolled(["kitchen", "radio"])
+    first, second = Recognizer(templates), Recognizer(templates)
+    assert first._commands.templates is second._commands.templates
+    templates.remove("radio")
+    assert texts(first, new_take("radio")) == ["radio"] and texts(Recognizer(templates), new_take("radio")) == []
