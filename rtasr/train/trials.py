@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -141,8 +140,9 @@ class _Stage:
         words = sorted({clip.text for clip in self.whole + self.excerpts if clip.phones <= 4})
         for _ in range(vocabularies if words else 0):
             witness = Witness(self.random.permutation(words)[:10].tolist(), model=self.model, threshold=1)
-            for make in (self.augmenter.noise, *(partial(one, random=self.random) for one in (clatter, music))):
-                yield from (Outcome(one.evidence, False) for one in witness.verdicts(make(NOISE_SECONDS * RATE) / 20))
+            length = NOISE_SECONDS * RATE
+            for noise in (self.augmenter.noise(length), clatter(length, self.random), music(length, self.random)):
+                yield from (Outcome(one.evidence, False) for one in witness.verdicts(noise / 20))
 
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:
         """Each keyword is said alone and in its sentence, and then listened for in other sentences."""
