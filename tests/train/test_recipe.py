@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_a_dask_cluster_gives_the_same_model_though_a_worker_is_killed(options, 
 
 def test_other_data_or_a_full_folder_is_refused(options, trained, write):
     assert "other data or settings" in run(*options, "--out", trained[0], "--states", 41)[2]
-    precious = write("mine/work/notes.txt", "keep me")
+    precious = write(Path("mine", "work", "notes.txt"), "keep me")
     assert "is not empty" in run(*options, "--out", precious.parents[1])[2] and precious.exists()
 
 
