@@ -137,9 +137,10 @@ class Templates:
     def listener(self, stream: Stream, features: FeatureConfig, spotting: bool) -> Listener:
         """For the words as they are now."""
         require(self._takes, "no word is enrolled")
-        space, by_word = Space(features), dict[str, list[Array]]()
+        space = Space(features)
         made_from, prepared = self._prepared
         if made_from != (now := (list(self._takes), vars(features), dict(vars(self.options)))) or prepared is None:
+            by_word: dict[str, list[Array]] = {}
             for take in self._takes:
                 by_word.setdefault(take.word, []).append(take.rows(space))
             self._prepared = now, (prepared := Prepared.of(space, by_word, self.options))
