@@ -15,7 +15,7 @@ from rtasr.language.pronouncer import UserLexicon, tokens
 from rtasr.language.vocabulary import compile_for, vocabulary
 from rtasr.search import evidence
 from rtasr.search.alignment import best_path
-from rtasr.search.combination import METHODS, Opinion
+from rtasr.search.combination import METHODS
 from rtasr.search.decoder import Decoder, Hypothesis
 from rtasr.storage import Array, StrPath, require
 
@@ -79,7 +79,7 @@ def transcribe(
         search = decoder.viterbi(compiled.graph, compiled.ngrams)
         decoder.decode(search, model.features.measured(model.features.analyse(audio)))
         if found := decoder.lattice(search):
-            opinions.append(Opinion(found, decoder.hypotheses(found, HYPOTHESES, compiled.ngrams)))
+            opinions.append(decoder.hypotheses(found, HYPOTHESES, compiled.ngrams))
     if not opinions:
         return ""
     words = [compiled.words[word] for word in METHODS.get(method, METHODS["posteriors"])(opinions)]

@@ -26,6 +26,7 @@ class Conditions:
     synthetic: bool = True  # also babble, simulated rooms and made-up noises and microphones
     snr: tuple[float, float] = (0, 22)  # dB
     noisy_share: float = 0.75
+    babbles: int = 5  # in the bank of made-up noises, beside eleven others
     room_share: float = 0.5  # of the noisy versions
     dry_share: float = 0.0  # of the others; the original is dry already
     speed_range: float = 0.12
@@ -57,7 +58,7 @@ class Augmenter:
             length = BANK_SECONDS * RATE
             makers = [sounds.steady] * 5 + [sounds.clatter] * 5 + [sounds.music]
             self.made = [make(length, random) for make in makers] + [
-                sounds.babble(length, speech, random) for _ in range(5)
+                sounds.babble(length, speech, random) for _ in range(conditions.babbles)
             ]
             self.rooms = [sounds.room(random) for _ in range(32)]
             self.microphones = [sounds.microphone(random) for _ in range(48)]

@@ -14,7 +14,8 @@ from rtasr.train.augment import Conditions
 from rtasr.train.prepare import augmented
 from rtasr.train.shards import Shard, per_frame
 
-LEVEL_ERROR = 0.25  # nats, in the input's units of three: a stream knows its level only roughly at first
+LEVEL_ERROR = 0.18  # nats, in the input's units of three: a stream knows its level only roughly at first
+MARGIN = 18  # steps kept on each side of the speech; long silences teach little
 MASKED_BANDS = 5  # at most, in each of two stretches
 MASKED_STEPS = 2  # at most, about once a second
 
@@ -34,9 +35,8 @@ def fresh_examples(
     """Inputs (steps, size) and the pdfs of each step's frames, for one new version of each utterance."""
     (shard, utterances), features = job, network_features(features)
     random, inputs = np.random.default_rng([shard.number, 1000 + epoch]), Inputs(features.transform().T)
-    conditions = replace(
-        conditions, snr=(conditions.snr[0] - 3, conditions.snr[1]), noisy_share=0.7, room_share=0.4, dry_share=0.6
-    )
+    snr = (conditions.snr[0] - 3, conditions.snr[1] - 2)
+    conditions = replace(conditions, snr=snr, noisy_share=0.75, babbles=10, room_share=0.35, dry_share=0.6, margin=0.6)
     recordings = augmented([utterance.audio() for utterance in utterances], features, conditions, random)
     alignments = shard.alignments()
     rows = [np.zeros((0, inputs.size), "f2")]
@@ -45,10 +45,11 @@ def fresh_examples(
     for number in range(len(utterances)):
         if len(path := segments[alignments.bounds[number] : alignments.bounds[number + 1]]):
             steps = inputs.rows(features.measured(recordings.frames(number)))
-            rows.append(masked(steps, random).astype("f2"))
-            labels.append(
-                per_frame(path, path["pdfs"].astype("i2"), FRAMES_PER_STEP * len(steps)).reshape(len(steps), -1)
-            )
+            pdfs = per_frame(path, path["pdfs"].astype("i2"), FRAMES_PER_STEP * len(steps)).reshape(len(steps), -1)
+            speech = np.flatnonzero(pdfs.any(axis=1))
+            kept = slice(max(0, speech.min(initial=len(pdfs)) - MARGIN), speech.max(initial=0) + MARGIN)
+            rows.append(masked(steps, random)[kept].astype("f2"))
+            labels.append(pdfs[kept])
     return np.concatenate(rows), np.concatenate(labels)
 
 

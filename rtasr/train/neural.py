@@ -8,6 +8,7 @@ from math import ceil
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from rtasr import storage
@@ -18,6 +19,7 @@ from rtasr.ext.hybrid import FRAMES_PER_STEP, Inputs
 from rtasr.storage import Array
 from rtasr.train import networks
 from rtasr.train.examples import fresh_examples, network_features
+from rtasr.train.sequence import Rivals
 from rtasr.train.shards import Shard, map_shards
 from rtasr.train.workspace import Workspace
 
@@ -26,7 +28,9 @@ CHUNK = 64  # steps
 UNSCORED = 5  # at a chunk's start, where the history is zeros
 BATCH = 32  # chunks
 SHARDS_MIXED = 6
+PASSES = 2  # over each epoch's examples, which take half as long to make as to learn from; more for a tiny corpus
 LEAST_UPDATES = 600
+ENOUGH_UPDATES, MOST_TOGETHER = 3000, 4  # beyond so many, up to four batches share an update, which is costly
 PEAK_RATE = 2.5e-3
 DECAY = 0.05
 GARBAGE_LEAD = 2.0  # nats that any speech is given over speech as a whole, as a good state has about five
@@ -45,8 +49,9 @@ SETTINGS = SearchSettings(
 @dataclass(frozen=True)
 class NetworkPlan:
     architecture: str = "cnn"
-    epochs: int = 20
+    epochs: int = 10
     width: int = 384
+    sequence_share: float = 0.5  # of the training, at its end
 
 
 def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
@@ -54,56 +59,79 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
     torch.manual_seed(0)
     inputs, pdfs = Inputs(network_features(gmm.features).transform().T), len(gmm.stay)
     network = networks.build(inputs.size, networks.shapes(plan.architecture, plan.width, pdfs))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, betas=(0.9, 0.98), fused=True)
-    per_epoch = work.hours(work.shards) * 3600 / gmm.features.frame_seconds / FRAMES_PER_STEP / CHUNK / BATCH
-    epochs, counts, done = plan.epochs, np.ones(pdfs), 0
-    passes = ceil(LEAST_UPDATES / per_epoch / epochs)  # over each epoch's examples; more than one for a tiny corpus
-    path = work.work / f"{plan.architecture}.{plan.width}.{plan.epochs}.pt"
+    optimisers, rivals = _optimisers(network), Rivals(_aligned_pdfs(gmm, work), gmm.stay)
+    batches = work.hours(work.shards) * 3600 / gmm.features.frame_seconds / FRAMES_PER_STEP / CHUNK / BATCH
+    passes = max(PASSES, ceil(LEAST_UPDATES / batches / plan.epochs))
+    together = int(np.clip(batches * passes * plan.epochs // ENOUGH_UPDATES, 1, MOST_TOGETHER))
+    path, counts, done = work.work / f"{plan.architecture}.{plan.width}.{plan.epochs}.pt", np.ones(pdfs), 0
     if path.exists():
         saved = torch.load(path, weights_only=True)
-        network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
+        for part, state in zip([network, *optimisers], saved["states"], strict=True):
+            part.load_state_dict(state)
         counts, done = saved["counts"].numpy(), saved["epochs"]
-    for epoch in range(done, epochs):
+    for epoch in range(done, plan.epochs):
         losses = []
-        for share, rows, labels in _batches(gmm, work, epoch, passes):
-            progress = (epoch + share) / epochs
-            for group in optimiser.param_groups:
-                group["lr"] = PEAK_RATE * min(progress / 0.03 + 0.02, 1, (1 - progress) / 0.7 + 0.005)
-            loss = cross_entropy(forward(network, torch.from_numpy(rows)), torch.from_numpy(labels))
-            optimiser.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
-            optimiser.step()
-            losses.append(loss.item())
+        for number, (share, rows, labels) in enumerate(_batches(gmm, work, epoch, passes), 1):
+            progress = (epoch + share) / plan.epochs
             counts += np.bincount(labels.ravel(), minlength=pdfs)
-        log.info(
-            "%s epoch %d of %d: cross-entropy %.3f",
-            time.strftime("%H:%M:%S"),
-            epoch + 1,
-            epochs,
-            np.mean(losses or [0]),
-        )
+            sequences = rivals if progress > 1 - plan.sequence_share else None
+            losses.append(_learn(network, torch.from_numpy(rows), torch.from_numpy(labels), counts, sequences))
+            if number % together == 0:
+                _update(network, optimisers, min(progress / 0.02 + 0.02, 1, (1 - progress) / 0.7 + 0.005))
+        network.zero_grad()
+        stamp = time.strftime("%H:%M:%S")
+        log.info("%s epoch %d of %d: cross-entropy %.3f", stamp, epoch + 1, plan.epochs, np.mean(losses or [0]))
         with storage.replacing(path) as file:
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save(state | {"counts": torch.from_numpy(counts), "epochs": epoch + 1}, file)
+            states = [part.state_dict() for part in (network, *optimisers)]
+            torch.save({"states": states, "counts": torch.from_numpy(counts), "epochs": epoch + 1}, file)
     return as_model(gmm, network, counts)
 
 
-def forward(network: torch.nn.Module, rows: torch.Tensor) -> torch.Tensor:
+def _optimisers(network: torch.nn.Sequential) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden layers' matrices, where it learns more from each example than Adam does."""
+    hidden = {weights: None for weights in network[:-1].parameters() if weights.ndim == 2}
+    rest = [weights for weights in network.parameters() if weights not in hidden]
+    return [
+        torch.optim.Muon(list(hidden), weight_decay=DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, weight_decay=DECAY, betas=(0.9, 0.98), fused=True),
+    ]
+
+
+def _update(network: torch.nn.Module, optimisers: Sequence[torch.optim.Optimizer], pace: float) -> None:
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = PEAK_RATE * pace
+        optimiser.step()
+    network.zero_grad()
+
+
+def _learn(network: torch.nn.Sequential, rows: Tensor, labels: Tensor, counts: Array, rivals: Rivals | None) -> float:
+    """Adds a batch's gradient, and returns its cross-entropy. Each step answers for the pdfs of its three frames."""
     with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
-        return network(rows)
+        outputs, labels = network[-1](network[:-1](rows)[:, UNSCORED:]), labels[:, UNSCORED:]
+    with torch.no_grad():
+        slopes = outputs.softmax(2)
+        loss = -slopes.gather(2, labels).float().clamp(min=1e-30).log().mean()
+        if rivals:
+            slopes = rivals.slopes(outputs, _log_priors(counts), labels)
+        else:
+            slopes.scatter_add_(2, labels, torch.full(labels.shape, -1 / FRAMES_PER_STEP, dtype=slopes.dtype))
+    outputs.backward(slopes.div_(labels[..., 0].numel()))
+    return loss.item()
 
 
-def cross_entropy(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Each step answers for the pdfs of its three frames."""
-    return -outputs[:, UNSCORED:].log_softmax(2).gather(2, labels[:, UNSCORED:]).float().mean()
+def _aligned_pdfs(gmm: Model, work: Workspace) -> Iterator[Array]:
+    return (take.path["pdfs"].ravel() for shard in work.shards for take in shard.takes(gmm.features, gmm.tree))
+
+
+def _log_priors(counts: Array) -> Array:
+    return np.log(np.maximum(counts / counts.sum(), 1e-6), dtype="f4")
 
 
 def as_model(gmm: Model, network: torch.nn.Sequential, counts: Array) -> Model:
-    features, log_priors = network_features(gmm.features), np.log(np.maximum(counts / counts.sum(), 1e-6))
+    features, log_priors = network_features(gmm.features), _log_priors(counts)
     log_priors[GARBAGE] = np.logaddexp.reduce(log_priors[GARBAGE + 1 :]) - GARBAGE_LEAD
-    hybrid = Hybrid(networks.export(network), features.transform().T.astype("f4"), log_priors.astype("f4"))
+    hybrid = Hybrid(networks.export(network), features.transform().T.astype("f4"), log_priors)
     return replace(gmm, features=features, acoustics=hybrid, search=SETTINGS)
 
 

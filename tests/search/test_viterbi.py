@@ -148,21 +148,15 @@ def test_expectations_equal_enumeration(small_lattice):
 
 
 def test_least_frame_error_equals_enumeration(small_lattice):
-    toy, _, found, paths = small_lattice
-    segments = found.segments
-    weights = np.exp([-0.1 * total(segments[path]) for path in paths])
-    labels = []
-    for path in paths:
-        closing = segments[path][(segments["word"][path] >= 0) | (segments["unit"][path] == 0)]
-        labels.append(np.repeat(closing["word"], np.diff(closing["end"], prepend=0)))
-    presence = np.zeros((toy.frames, 5))
-    for (word, start, end), posterior in combination.word_arcs(found).items():
-        presence[start:end, word] += posterior
-    np.testing.assert_allclose(
-        presence, np.einsum("p,ptw->tw", weights / weights.sum(), np.eye(5)[np.array(labels)]), atol=1e-5
-    )
-    opinion = combination.Opinion(found, [Hypothesis(*one) for one in best_paths(*found, 10)])
-    arcs = list(combination.word_arcs(found))
+    toy, _, found, _ = small_lattice
+    opinion = [Hypothesis(*one) for one in best_paths(*found, 10)]
+    weights, labels = np.exp([-0.1 * one.cost for one in opinion]), np.full((len(opinion), toy.frames), -1)
+    for row, one in zip(labels, opinion, strict=True):
+        for segment in one.path[::-1]:
+            if segment["word"] >= 0 or not segment["unit"]:
+                row[: segment["end"]] = segment["word"]
+    presence = np.einsum("p,ptw->tw", weights / weights.sum(), np.eye(5)[labels])
+    arcs = list({arc for one in opinion for arc in combination.word_arcs(one.path)})
     joined = all_paths([(i, j) for i, j in product(range(len(arcs)), repeat=2) if arcs[i][2] == arcs[j][1]], len(arcs))
     errors = [(1 - presence[start:end, word]).sum() / (1 + 0.05 * (end - start - 1)) for word, start, end in arcs]
     best = min(joined, key=lambda path: sum(errors[i] for i in path))
@@ -173,7 +167,7 @@ def test_least_frame_error_equals_enumeration(small_lattice):
 
 def test_rover_outvotes_each_systems_own_mistake():
     def opinion(*words):
-        return combination.Opinion(None, [Hypothesis(0, {"word": np.array(words)})])
+        return [Hypothesis(0, {"word": np.array(words)})]
 
     assert combination.rover([opinion(1, 9, 3, 4), opinion(1, 2, 3), opinion(7, 1, 2, 3, 4)]) == [1, 2, 3, 4]
 
