@@ -1,9 +1,20 @@
+cimport cython
 from libc.stdint cimport int8_t, int64_t, uint8_t
 
 from rtasr.ext.compensation cimport Compensation
 from rtasr.ext.projection cimport Projection
 from rtasr.ext.scorer cimport Scorer
-from rtasr.ext.simd cimport BATCH, MAX_DIMS
+from rtasr.ext.simd cimport BATCH, MAX_DIMS, ShortMoments
+
+
+@cython.final
+cdef class Shelf:
+    cdef float[:, ::1] blocks           # in the order of first use, so that the rest takes no memory
+    cdef int[::1] slots                 # each pdf's first block, or -1
+    cdef int64_t[::1] versions          # of the table that each pdf was folded with
+    cdef int used
+
+    cdef float *renew(self, int pdf, int count, int64_t version) noexcept nogil
 
 
 cdef class GmmScorer(Scorer):
@@ -16,14 +27,15 @@ cdef class GmmScorer(Scorer):
     cdef const uint8_t[:, ::1] classes
     cdef const float[:, ::1] steps      # (3, dims): the mean's step and origin, and the deviation's step
     cdef float[:, :, ::1] table         # (classes, 5, MAX_DIMS), as the fold kernel wants it
-    cdef float[:, ::1] folded           # blocks in the order of first use
-    cdef int[::1] slots                 # each pdf's first row in `folded`, or -1
-    cdef int64_t[::1] versions          # of the table that each pdf was folded with
+    cdef Shelf folded, shortened
+    cdef float[::1] whole               # a block on its way to be shortened
     cdef int64_t version
-    cdef int used
     cdef float[:, ::1] moments          # (BATCH, 2 MAX_DIMS): the batch's features, then their squares
+    cdef ShortMoments short_moments
     cdef float uncertainty[BATCH * MAX_DIMS]
 
     cdef void tabulate(self) noexcept nogil
+    cdef void fold(self, int block, float *out) noexcept nogil
     cdef const float *blocks(self, int pdf) noexcept nogil
+    cdef const float *short_blocks(self, int pdf) noexcept nogil
     cdef int nearest(self, int pdf) noexcept nogil

@@ -4,12 +4,33 @@ The model stays in bytes. A pdf is unpacked and compensated ("folded") on its fi
 compensation costs nothing per frame.
 """
 
+cimport cython
+from libc.math cimport fabsf
+from libc.stdint cimport int16_t
+
 from rtasr.ext.frames cimport LOOKAHEAD
-from rtasr.ext.simd cimport BLOCK, simd
+from rtasr.ext.simd cimport BLOCK, TYPICAL, simd
 
 import numpy as np
 
 from rtasr.ext.simd import zeros
+
+
+@cython.final
+cdef class Shelf:
+    """Where folded blocks are kept."""
+
+    def __init__(self, int pdfs, int blocks, int block_size):
+        self.blocks = zeros(blocks, block_size)
+        self.slots, self.versions = np.full(pdfs, -1, np.intc), np.zeros(pdfs, np.int64)
+
+    cdef float *renew(self, int pdf, int count, int64_t version) noexcept nogil:
+        """Room for the pdf's blocks, which the caller fills."""
+        if self.slots[pdf] < 0:
+            self.slots[pdf] = self.used
+            self.used += count
+        self.versions[pdf] = version
+        return &self.blocks[self.slots[pdf], 0]
 
 
 cdef class GmmScorer(Scorer):
@@ -23,9 +44,10 @@ cdef class GmmScorer(Scorer):
         if (self.first_block.shape[0] != self.pdfs + 1 or self.means.shape[2] != self.dims
                 or np.max(self.classes) >= compensation.classes):
             raise ValueError("the Gaussians do not fit the rest of the model")
-        self.table, self.folded = zeros(compensation.classes, 5, MAX_DIMS), zeros(len(self.means), self.block_size)
-        self.slots, self.versions = np.full(self.pdfs, -1, np.intc), np.zeros(self.pdfs, np.int64)
-        self.moments = zeros(BATCH, 2 * MAX_DIMS)
+        self.folded = Shelf(self.pdfs, len(self.means), self.block_size)
+        self.shortened = Shelf(self.pdfs, len(self.means), (2 + self.dims) * BLOCK)
+        self.table, self.moments = zeros(compensation.classes, 5, MAX_DIMS), zeros(BATCH, 2 * MAX_DIMS)
+        self.whole = zeros(self.block_size)
         self.tabulate()
 
     def assign(self, const int[::1] pdfs):
@@ -68,24 +90,36 @@ cdef class GmmScorer(Scorer):
                 row[4 * MAX_DIMS + d] = floor * steps[2 * dims + d] * steps[2 * dims + d]
         self.version += 1
 
+    cdef void fold(self, int block, float *out) noexcept nogil:
+        simd.fold(&self.means[block, 0, 0], &self.deviations[block, 0, 0], &self.weight_costs[block, 0],
+                  &self.classes[block, 0], &self.table[0, 0, 0], self.dims, out)
+
     cdef const float *blocks(self, int pdf) noexcept nogil:
-        cdef int block, first = self.first_block[pdf], end = self.first_block[pdf + 1]
-        if self.versions[pdf] != self.version:
-            if self.slots[pdf] < 0:
-                self.slots[pdf] = self.used
-                self.used += end - first
-            for block in range(first, end):
-                simd.fold(&self.means[block, 0, 0], &self.deviations[block, 0, 0], &self.weight_costs[block, 0],
-                          &self.classes[block, 0], &self.table[0, 0, 0], self.dims,
-                          &self.folded[self.slots[pdf] + block - first, 0])
-            self.versions[pdf] = self.version
-        return &self.folded[self.slots[pdf], 0]
+        cdef int i, first = self.first_block[pdf], count = self.first_block[pdf + 1] - first
+        cdef float *out
+        if self.folded.versions[pdf] != self.version:
+            out = self.folded.renew(pdf, count, self.version)
+            for i in range(count):
+                self.fold(first + i, out + i * self.block_size)
+        return &self.folded.blocks[self.folded.slots[pdf], 0]
+
+    cdef const float *short_blocks(self, int pdf) noexcept nogil:
+        cdef int i, first = self.first_block[pdf], count = self.first_block[pdf + 1] - first
+        cdef float *out
+        if self.shortened.versions[pdf] != self.version:
+            out = self.shortened.renew(pdf, count, self.version)
+            for i in range(count):
+                self.fold(first + i, &self.whole[0])
+                simd.shorten(&self.whole[0], self.dims, out + i * self.shortened.blocks.shape[1])
+        return &self.shortened.blocks[self.shortened.slots[pdf], 0]
 
     cdef void prepare(self) noexcept nogil:
         cdef float features[BATCH * MAX_DIMS]
         cdef int i, d, dims = self.dims
         cdef const float *row
         cdef float *out
+        cdef int16_t *pairs
+        cdef float largest, gain
         self.projection.project(self.visited, features)
         self.compensation.correct(features, self.uncertainty)
         for i in range(BATCH):
@@ -94,14 +128,21 @@ cdef class GmmScorer(Scorer):
                 out[d] = row[d]
             for d in range(dims):
                 out[dims + d] = row[d] * row[d]
+            largest = 1
+            for d in range(dims):
+                largest = max(largest, fabsf(row[d]))
+            gain = 32767 / max(largest, largest * largest / TYPICAL)
+            self.short_moments.scales[i], pairs = 1 / gain, &self.short_moments.pairs[i][0][0]
+            for d in range(dims):
+                pairs[2 * d], pairs[2 * d + 1] = <int16_t>(row[d] * gain), <int16_t>(out[dims + d] * (gain / TYPICAL))
 
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         cdef float each[BATCH * BLOCK]
         cdef int i, block, count = self.first_block[pdf + 1] - self.first_block[pdf]
-        cdef const float *blocks = self.blocks(pdf)
         if not self.compensation.uncertain:
-            simd.best_gaussian(&self.moments[0, 0], blocks, count, self.dims, costs)
+            simd.best_gaussian(&self.short_moments, self.short_blocks(pdf), count, self.dims, costs)
             return
+        cdef const float *blocks = self.blocks(pdf)
         for i in range(BATCH):
             costs[i] = 1e30
         for block in range(count):

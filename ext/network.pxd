@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int8_t
+from libc.stdint cimport int8_t, int16_t
 
 
 cdef struct Layer:
@@ -25,7 +25,10 @@ cdef class Network:
     cdef list arrays                # what the layers point into
     cdef float[::1] remembered, gathered
     cdef float[:, ::1] activations
+    cdef int[::1] places
+    cdef int16_t[::1] values
 
+    cdef float multiply(self, const Layer *layer, float *out) noexcept nogil
     cdef void clear(self) noexcept nogil
     cdef const float *step(self, const float *inputs) noexcept nogil
 

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport logf
+from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
@@ -17,6 +18,7 @@ cdef enum:
     LSTM
 KINDS = {"linear": LINEAR, "relu": RELU, "lstm": LSTM}
 cdef int LONGEST_DELAY = 64
+cdef int SAFE_ROWS = 500  # so many products of 16 and 8 bits cannot overflow 32
 
 
 @cython.final
@@ -55,6 +57,7 @@ cdef class Network:
             deepest, widest = max(deepest, layer.depth), max(widest, layer.width)
             self.memory += layer.span - 1
         self.remembered, self.gathered, self.activations = zeros(floats + 1), zeros(deepest), zeros(2, widest)
+        self.places, self.values = np.zeros(deepest + 1, np.intc), np.zeros(deepest + 1, np.int16)
         floats = 0
         for i in range(self.count):
             layer = &self.layers[i]
@@ -94,22 +97,49 @@ cdef class Network:
                        layer.inputs * sizeof(float))
             if layer.kind == LSTM:
                 memcpy(gathered + layer.taps * layer.inputs, layer.state, layer.outputs * sizeof(float))
-            simd.product_int8(gathered, layer.weights, layer.depth, layer.width, out)
-            activate(layer, out)
+            activate(layer, self.multiply(layer, out), out)
             for j in range(layer.outputs if layer.residual else 0):
                 out[j] += inputs[j]
             inputs = out
         return inputs
 
+    cdef float multiply(self, const Layer *layer, float *out) noexcept nogil:
+        """`gathered` times the weights, in units that it returns. Zeros, most of a rectifier's output, cost nothing."""
+        cdef float *inputs = &self.gathered[0]
+        cdef int *places = &self.places[0]
+        cdef int16_t *values = &self.values[0]
+        cdef int i, count = 0
+        cdef int32_t bits = 0
+        cdef float value, gain
+        for i in range(layer.depth):
+            value = inputs[i]
+            places[count], inputs[count] = i, value
+            count += value != 0
+        for i in range(count):  # sizes compare as their bits do, and so a vector at a time
+            bits = max(bits, size_bits(inputs[i]))
+        memcpy(&value, &bits, sizeof(float))
+        gain = 32767.0 * SAFE_ROWS / max(count, SAFE_ROWS) / max(value, 1e-20)
+        for i in range(count):
+            values[i] = <int16_t>(inputs[i] * gain)
+        places[count] = values[count] = 0
+        simd.product_int8(values, places, count + count % 2, layer.weights, layer.width, out)
+        return 1 / gain
 
-cdef void activate(const Layer *layer, float *out) noexcept nogil:
+
+cdef inline int32_t size_bits(float value) noexcept nogil:
+    cdef int32_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits & 0x7fffffff
+
+
+cdef void activate(const Layer *layer, float unit, float *out) noexcept nogil:
     cdef int j, size = layer.outputs, width = layer.width
     cdef float least = 0 if layer.kind == RELU else -1e30
     cdef const float *scales = layer.scales
     cdef const float *biases = layer.biases
     cdef float *cells = layer.state + size
     for j in range(width):
-        out[j] = max(out[j] * scales[j] + biases[j], least)
+        out[j] = max(out[j] * unit * scales[j] + biases[j], least)
     if layer.kind != LSTM:
         return
     # The gates come as input, forget, candidate, output; and tanh(x) = 2 sigmoid(2 x) - 1.

@@ -14,16 +14,25 @@
 #define MAX_DIMS 64 /* features per frame */
 #define FFT_SIZE 512
 
-/* A block of Gaussians is a [1 + 2 dims][BLOCK] matrix: costs are [1, x, x^2] times it. */
+/* A block of Gaussians is a [1 + 2 dims][BLOCK] matrix: costs are [1, x, x^2] times it. The search reads a short
+ * block, [2 + dims][BLOCK]: the constants, the scales, and for each dimension the other two weights as 16-bit integers.
+ * That is half the memory, and x86 multiplies and adds such a pair at once. */
+#define TYPICAL 8.0f /* x^2 is divided by it, so that the two of a pair are about as large */
+typedef struct {
+    int16_t pairs[BATCH][MAX_DIMS][2];
+    float scales[BATCH];
+} ShortMoments;
+
 typedef struct {
     const char *name;
     void (*spectrum)(const float *samples, int length, const float *window, const float *twiddles, float *power);
     void (*product)(const float *x, int stride, int rows, const float *matrix, int depth, int width, float *out);
-    void (*product_int8)(const float *x, const int8_t *matrix, int depth, int width, float *out);
+    void (*product_int8)(const int16_t *values, const int *places, int count, const int8_t *matrix, int width, float *out);
     void (*log)(float *values, int count);
     void (*exp)(float *values, int count);
     void (*gaussians)(const float *moments, const float *block, int dims, float *costs);
-    void (*best_gaussian)(const float *moments, const float *blocks, int count, int dims, float *best);
+    void (*shorten)(const float *block, int dims, float *shortened);
+    void (*best_gaussian)(const ShortMoments *moments, const float *blocks, int count, int dims, float *best);
     void (*widen)(const float *moments, const float *uncertainty, const float *block, int dims, float *costs);
     void (*fold)(const int8_t *means, const int8_t *deviations, const float *weight_costs, const uint8_t *classes,
                  const float *table, int dims, float *block);
@@ -39,6 +48,8 @@ typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 #define AT(pointer) (*(vec *)(pointer))
 #define vec WIDE(floats)
 #define ivec WIDE(ints)
+#define svec WIDE(shorts)
+#define INTS_AT(pointer) (*(ivec *)(pointer))
 
 /* to[column][row] = from[row][column], for BLOCK rows and a multiple of four columns. */
 INLINE void transpose(const float *from, int stride, int columns, float *to) {
@@ -65,14 +76,14 @@ INLINE quad bytes_to_quad(const int8_t *p) {
     v = _mm_unpacklo_epi8(v, v);
     return _mm_cvtepi32_ps(_mm_srai_epi32(_mm_unpacklo_epi16(v, v), 24));
 }
-#define FROM_BYTES(p, i) bytes_to_quad((p) + 4 * (i))
+#define FROM_BYTES bytes_to_quad
+#define X86(name, a, b) _mm_##name((__m128i)(a), (__m128i)(b))
 #elif defined(__aarch64__)
 #define NAME "neon"
-#define HALF(p, i) vmovl_s8(vld1_s8((p) + 8 * ((i) / 2)))
-#define FROM_BYTES(p, i) (quad) vcvtq_f32_s32((i) % 2 ? vmovl_high_s16(HALF(p, i)) : vmovl_s16(vget_low_s16(HALF(p, i))))
+#define FROM_BYTES(p) vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vld1_s8(p)))))
 #else
 #define NAME "portable"
-#define FROM_BYTES(p, i) (quad){(p)[4 * (i)], (p)[4 * (i) + 1], (p)[4 * (i) + 2], (p)[4 * (i) + 3]}
+#define FROM_BYTES(p) (quad){(p)[0], (p)[1], (p)[2], (p)[3]}
 #endif
 #include "simd.h"
 
@@ -80,12 +91,14 @@ INLINE quad bytes_to_quad(const int8_t *p) {
 #define LANES 8
 #define TARGET __attribute__((target("avx2,fma")))
 #define NAME "avx2"
-#define FROM_BYTES(p, i) _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)((p) + 8 * (i)))))
+#define FROM_BYTES(p) _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)(p))))
+#define X86(name, a, b) _mm256_##name((__m256i)(a), (__m256i)(b))
 #include "simd.h"
 #define LANES 16
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,avx2,fma")))
 #define NAME "avx512"
-#define FROM_BYTES(p, i) _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)(p) + (i))))
+#define FROM_BYTES(p) _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)(p))))
+#define X86(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
 #include "simd.h"
 #endif
 
@@ -103,12 +116,49 @@ static inline const Kernels *widest_kernels(int lanes) {
 
 #else /* the kernels at one width */
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int16_t svec __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 #define COLUMNS (BLOCK / LANES)
 
 INLINE TARGET vec WIDE(least)(vec a, vec b) {
     ivec less = a < b;
     return (vec)((less & (ivec)a) | (~less & (ivec)b));
+}
+
+INLINE TARGET ivec WIDE(pair_at)(const int16_t *pair) {
+    int32_t both;
+    memcpy(&both, pair, sizeof both);
+    return (ivec){0} + both;
+}
+
+/* Each lane holds two 16-bit integers, and sums both their products. NEON keeps the two apart until the end. */
+INLINE TARGET void WIDE(add_pairs)(ivec sums[2], ivec a, ivec b) {
+#if defined(__aarch64__)
+    sums[0] = (ivec)vmlal_s16((int32x4_t)sums[0], vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    sums[1] = (ivec)vmlal_high_s16((int32x4_t)sums[1], (int16x8_t)a, (int16x8_t)b);
+#elif defined(X86)
+    sums[0] += (ivec)X86(madd_epi16, a, b);
+#else
+    sums[0] += (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+/* Pairs up the 16-bit integers of a and b: in each 16 bytes, the first four, or with `later` the others. */
+INLINE TARGET svec WIDE(zip)(svec a, svec b, int later) {
+#if defined(X86)
+    return (svec)(later ? X86(unpackhi_epi16, a, b) : X86(unpacklo_epi16, a, b));
+#else
+    return later ? __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15)
+                 : __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+#endif
+}
+
+INLINE TARGET vec WIDE(pair_totals)(const ivec sums[2]) {
+#if defined(__aarch64__)
+    return (vec)vcvtq_f32_s32(vpaddq_s32((int32x4_t)sums[0], (int32x4_t)sums[1]));
+#else
+    return __builtin_convertvector(sums[0], vec);
+#endif
 }
 
 /* For positive normal x: split off the exponent, then the atanh series on [sqrt(1/2), sqrt(2)). */
@@ -241,48 +291,77 @@ static TARGET void WIDE(product)(const float *x, int stride, int rows, const flo
         }
 }
 
-/* out[width] = x[depth] times matrix[depth][width], with width a multiple of 128. Zeros in x, which are most of a
- * rectifier's output, cost nothing. */
-static TARGET void WIDE(product_int8)(const float *x, const int8_t *matrix, int depth, int width, float *out) {
-    enum { SPAN = 256 };
-    memset(out, 0, width * sizeof(float));
-    for (int first = 0; first < depth; first += SPAN) {
-        int used[SPAN], count = 0;
-        for (int k = first; k < depth && k < first + SPAN; k++) used[count] = k, count += x[k] != 0;
-        for (int column = 0; column < width; column += 8 * LANES) {
-            vec sums[8];
-            UNROLL for (int c = 0; c < 8; c++) sums[c] = AT(out + column + c * LANES);
-            for (int i = 0; i < count; i++) {
-                const int8_t *row = matrix + (long)used[i] * width + column;
-                UNROLL for (int c = 0; c < 8; c++) sums[c] += (vec)FROM_BYTES(row, c) * x[used[i]];
+/* out[width] = the sum of values[i] times matrix[places[i]], for an even count and a width that is a multiple
+ * of 128. The rows go in pairs, and each 16 bits of a row hold two columns. */
+static TARGET void WIDE(product_int8)(const int16_t *values, const int *places, int count, const int8_t *matrix, int width,
+                                      float *out) {
+    for (int column = 0; column < width; column += 8 * LANES) {
+        ivec sums[4][2][2] = {{{{0}}}};
+        for (long i = 0; i < count; i += 2) {
+            const svec *a = (const svec *)(matrix + (long)places[i] * width + column);
+            const svec *b = (const svec *)(matrix + (long)places[i + 1] * width + column);
+            UNROLL for (int part = 0; part < 4; part++) {
+                svec both = WIDE(zip)(a[part / 2], b[part / 2], part % 2);
+                WIDE(add_pairs)(sums[part][0], (ivec)(both << 8 >> 8), WIDE(pair_at)(values + i));
+                WIDE(add_pairs)(sums[part][1], (ivec)(both >> 8), WIDE(pair_at)(values + i));
             }
-            UNROLL for (int c = 0; c < 8; c++) AT(out + column + c * LANES) = sums[c];
+        }
+        UNROLL for (int part = 0; part < 4; part++) {
+            vec totals[2] = {WIDE(pair_totals)(sums[part][0]), WIDE(pair_totals)(sums[part][1])};
+            UNROLL for (int q = 0; q < LANES / 4; q++) {
+                quad even = ((quad *)&totals[0])[q], odd = ((quad *)&totals[1])[q];
+                quad *to = (quad *)(out + column + part / 2 * 4 * LANES + 16 * q + part % 2 * 8);
+                to[0] = __builtin_shufflevector(even, odd, 0, 4, 1, 5), to[1] = __builtin_shufflevector(even, odd, 2, 6, 3, 7);
+            }
         }
     }
-}
-
-INLINE TARGET void WIDE(block_costs)(const float *moments, const float *block, int dims, vec sums[BATCH][COLUMNS]) {
-    UNROLL for (int row = 0; row < BATCH; row++)
-        UNROLL for (int c = 0; c < COLUMNS; c++) sums[row][c] = AT(block + c * LANES);
-    WIDE(tile)(moments, 2 * MAX_DIMS, block + BLOCK, 2 * dims, BLOCK, sums);
 }
 
 /* costs[BATCH][BLOCK] of one block; moments[BATCH][2 MAX_DIMS] holds x, then x^2 straight after it. */
 static TARGET void WIDE(gaussians)(const float *moments, const float *block, int dims, float *costs) {
     vec sums[BATCH][COLUMNS];
-    WIDE(block_costs)(moments, block, dims, sums);
+    UNROLL for (int row = 0; row < BATCH; row++)
+        UNROLL for (int c = 0; c < COLUMNS; c++) sums[row][c] = AT(block + c * LANES);
+    WIDE(tile)(moments, 2 * MAX_DIMS, block + BLOCK, 2 * dims, BLOCK, sums);
     memcpy(costs, sums, sizeof sums);
 }
 
-/* best[BATCH]: the least cost in `count` blocks. */
-static TARGET void WIDE(best_gaussian)(const float *moments, const float *blocks, int count, int dims, float *best) {
-    vec sums[BATCH][COLUMNS], lowest[BATCH];
-    UNROLL for (int row = 0; row < BATCH; row++) lowest[row] = (vec){0} + 1e30f;
-    for (; count; count--, blocks += (1 + 2 * dims) * BLOCK) {
-        WIDE(block_costs)(moments, blocks, dims, sums);
-        UNROLL for (int row = 0; row < BATCH; row++)
-            UNROLL for (int c = 0; c < COLUMNS; c++) lowest[row] = WIDE(least)(lowest[row], sums[row][c]);
+/* The sizes of a Gaussian's integers add up to less than 2^15, so no sum of products can overflow. */
+static TARGET void WIDE(shorten)(const float *restrict block, int dims, float *restrict shortened) {
+    const float *linear = block + BLOCK, *square = linear + dims * BLOCK;
+    for (int c = 0; c < BLOCK; c += LANES) {
+        vec sizes[2] = {{0}};
+        for (int d = 0; d < dims; d++)
+            sizes[0] += (vec)(INTS_AT(linear + d * BLOCK + c) & 0x7fffffff), sizes[1] += AT(square + d * BLOCK + c);
+        vec gain = 32600 / (sizes[0] + TYPICAL * sizes[1]);
+        AT(shortened + c) = AT(block + c), AT(shortened + BLOCK + c) = 1 / gain;
+        for (int d = 0; d < dims; d++) { /* adding 1.5 * 2^23 leaves a rounded integer in the low bits */
+            ivec low = (ivec)(AT(linear + d * BLOCK + c) * gain + 12582912.0f) & 0xffff;
+            ivec high = (ivec)(AT(square + d * BLOCK + c) * (TYPICAL * gain) + 12582912.0f) & 0xffff;
+            INTS_AT(shortened + (2 + d) * BLOCK + c) = low | high << 16;
+        }
     }
+}
+
+/* best[BATCH]: the least cost in `count` short blocks. */
+static TARGET void WIDE(best_gaussian)(const ShortMoments *moments, const float *blocks, int count, int dims, float *best) {
+    enum { PAIR = COLUMNS > 1 ? 2 : 1 };
+    vec lowest[BATCH];
+    UNROLL for (int row = 0; row < BATCH; row++) lowest[row] = (vec){0} + 1e30f;
+    for (; count; count--, blocks += (2 + dims) * BLOCK)
+        for (const float *first = blocks; first < blocks + BLOCK; first += PAIR * LANES) {
+            ivec sums[BATCH][PAIR][2] = {{{{0}}}};
+            for (long d = 0; d < dims; d++)
+                UNROLL for (int row = 0; row < BATCH; row++)
+                    UNROLL for (int c = 0; c < PAIR; c++)
+                        WIDE(add_pairs)(sums[row][c], INTS_AT(first + (2 + d) * BLOCK + c * LANES),
+                                        WIDE(pair_at)(moments->pairs[row][d]));
+            UNROLL for (int row = 0; row < BATCH; row++)
+                UNROLL for (int c = 0; c < PAIR; c++) {
+                    vec sum = WIDE(pair_totals)(sums[row][c]) * moments->scales[row];
+                    lowest[row] = WIDE(least)(lowest[row], AT(first + c * LANES) + AT(first + BLOCK + c * LANES) * sum);
+                }
+        }
     UNROLL for (int row = 0; row < BATCH; row++) {
         quad parts[LANES / 4];
         memcpy(parts, &lowest[row], sizeof parts);
@@ -318,9 +397,9 @@ static TARGET void WIDE(fold)(const int8_t *restrict means, const int8_t *restri
     for (int g = 0; g < BLOCK; g++)
         for (int d = 0; d < dims; d += LANES) {
             const float *t = table + classes[g] * 5 * MAX_DIMS + d;
-            vec square = (vec)FROM_BYTES(bytes[1] + g * dims + d, 0) + 128;
+            vec square = (vec)FROM_BYTES(bytes[1] + g * dims + d) + 128;
             square *= square;
-            AT(by_gaussian[0][g] + d) = (vec)FROM_BYTES(bytes[0] + g * dims + d, 0) * AT(t) + AT(t + MAX_DIMS);
+            AT(by_gaussian[0][g] + d) = (vec)FROM_BYTES(bytes[0] + g * dims + d) * AT(t) + AT(t + MAX_DIMS);
             AT(by_gaussian[1][g] + d) =
                 -WIDE(least)(-(square * AT(t + 2 * MAX_DIMS) + AT(t + 3 * MAX_DIMS)), -square * AT(t + 4 * MAX_DIMS));
         }
@@ -351,8 +430,10 @@ static TARGET void WIDE(accumulate)(const float *moments, const float *posterior
     }
 }
 
-static const Kernels WIDE(kernels) = {NAME,      WIDE(spectrum),  WIDE(product),       WIDE(product_int8), WIDE(log), WIDE(exp),
-                                      WIDE(gaussians), WIDE(best_gaussian), WIDE(widen),        WIDE(fold), WIDE(accumulate)};
+static const Kernels WIDE(kernels) = {
+    NAME, WIDE(spectrum), WIDE(product), WIDE(product_int8), WIDE(log), WIDE(exp), WIDE(gaussians), WIDE(shorten),
+    WIDE(best_gaussian), WIDE(widen), WIDE(fold), WIDE(accumulate)};
+#undef X86
 #undef COLUMNS
 #undef FROM_BYTES
 #undef NAME

@@ -22,17 +22,20 @@ def to_mono(samples: Any) -> Array:
         require(len(samples) % 2 == 0, "16-bit samples need an even number of bytes")
         samples = np.frombuffer(samples, "<i2")
     values = np.asarray(samples)
-    require(values.dtype.kind in "iuf", f"samples must be integers or floats, not {values.dtype}")
-    shaped = values.ndim == 1 or (values.ndim == 2 and 0 < values.shape[1] <= 32)
-    require(shaped, f"samples must be shaped (samples,) or (samples, channels), not {values.shape}")
+    if values.dtype.kind not in "iuf":  # not `require`: wording the fault would cost more than converting a chunk
+        raise ValueError(f"samples must be integers or floats, not {values.dtype}")
+    if not (values.ndim == 1 or (values.ndim == 2 and 0 < values.shape[1] <= 32)):
+        raise ValueError(f"samples must be shaped (samples,) or (samples, channels), not {values.shape}")
     if values.dtype.kind == "f":
         require(
             not values.size or np.abs(values).max() <= 1e9, "the samples hold NaN, infinite or absurdly large values"
         )
         floats = values.astype(np.float32, copy=False)
     else:  # plain Python integers arrive as int64, and mean 16-bit samples
-        half = np.float32(2 ** (8 * values.itemsize - 1 if values.itemsize < 8 else 15))
-        floats = values.astype(np.float32) / half - np.float32(values.dtype.kind == "u")
+        floats = values.astype(np.float32)
+        floats *= 2.0 ** (1 - 8 * values.itemsize if values.itemsize < 8 else -15)
+        if values.dtype.kind == "u":
+            floats -= 1
     if floats.ndim == 1:
         return floats
     return floats[:, 0] if floats.shape[1] == 1 else sum(floats.T[1:], floats[:, 0]) / np.float32(floats.shape[1])

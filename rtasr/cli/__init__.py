@@ -24,7 +24,7 @@ COMMANDS = {
 }
 EXTRAS = {
     "train": ("joblib", "scipy", "matplotlib", "distributed"),
-    "serve": ("wyoming", "websockets", "zeroconf"),
+    "serve": ("uvloop", "wyoming", "websockets", "zeroconf"),
     "neural": ("torch",),
 }
 

@@ -1,6 +1,7 @@
-import asyncio
 from argparse import ArgumentParser, Namespace
 from urllib.parse import urlsplit
+
+import uvloop
 
 from rtasr.cli import options
 from rtasr.cli.output import note_guesses
@@ -41,8 +42,8 @@ def run(args: Namespace) -> None:
     if uri.scheme == "tcp":
         from rtasr.serve.wyoming import serve_wyoming
 
-        asyncio.run(serve_wyoming(service, host, port, args.zeroconf))
+        uvloop.run(serve_wyoming(service, host, port, args.zeroconf))
     else:
         from rtasr.serve.vosk import serve_vosk
 
-        asyncio.run(serve_vosk(service, host, port, args.allow_origin))
+        uvloop.run(serve_vosk(service, host, port, args.allow_origin))

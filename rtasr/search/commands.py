@@ -12,6 +12,7 @@ from rtasr.search import evidence
 from rtasr.search.decoder import Decoder
 from rtasr.search.evidence import Candidate, Evidence, HeardWord
 from rtasr.search.listener import Listener, Surroundings, Verdict
+from rtasr.storage import Array
 
 ALTERNATIVES = 5
 FINISHED_WAIT = 0.12  # seconds after a command that nothing can follow; a stop's closure can last as long
@@ -43,7 +44,7 @@ class CommandListener(Listener):
         return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
 
     def conclude(self, insist: bool) -> Verdict | None:
-        watcher, search, environment = self.watcher, self.search, self.stream.environment
+        watcher, search = self.watcher, self.search
         live, (first, end) = search.words(), (watcher.first_voice, watcher.last_voice)
         if live:
             first, end = (
@@ -51,16 +52,11 @@ class CommandListener(Listener):
             )
         if not self.target.ngrams and self.surroundings.postpones(self.stream, watcher, first, end):
             return None
-        complete, path, origin = watcher.at_an_end(), search.path(), search.origin
+        complete, path = watcher.at_an_end(), search.path()
         self.stream.measure(first, end)
-        self.decoder.fit_channel(environment, path, origin)
-        self.decoder.search_again(search, environment)
-        found = self.decoder.hypotheses(
-            self.decoder.lattice(search, insist or bool(self.target.ngrams)), ALTERNATIVES, self.target.ngrams
-        )
-        candidates = evidence.verify(
-            found, self.decoder.verifier, environment, origin, self.model.search.verifier_weight
-        )
+        insist = insist or bool(self.target.ngrams)
+        # Noise and other talk mostly reach no end of the grammar, and a second pass all but never changes that.
+        candidates = self._second_pass(path, insist) if insist or path is not None else []
         if not candidates:
             so_far = self.partial() or Event(
                 "final", "", 0.0, round(first * self.seconds, 3), round(end * self.seconds, 3)
@@ -68,6 +64,13 @@ class CommandListener(Listener):
             return Verdict(replace(so_far, kind="rejected"), first, end, complete)
         verdict = self._judge(candidates)
         return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end), complete=complete)
+
+    def _second_pass(self, path: Array | None, insist: bool) -> list[Candidate]:
+        decoder, search, environment = self.decoder, self.search, self.stream.environment
+        decoder.fit_channel(environment, path, search.origin)
+        decoder.search_again(search, environment)
+        found = decoder.hypotheses(decoder.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
+        return evidence.verify(found, decoder.verifier, environment, search.origin, self.model.search.verifier_weight)
 
     def _judge(self, candidates: list[Candidate]) -> Verdict:
         environment, words, shares = self.stream.environment, candidates[0].words, evidence.posteriors(candidates)

@@ -17,6 +17,7 @@ from rtasr.storage import require
 
 log = logging.getLogger(__name__)
 TURN_SECONDS = 0.5  # of audio, before other clients get their turn
+LEAST_SECONDS = 0.05  # that a message counts for
 SAMPLE_TYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<i4"}
 
 
@@ -56,6 +57,7 @@ class Feeder:
     def __init__(self, recognizer: Recognizer, width: int = 2, channels: int = 1) -> None:
         self.recognizer, self.width, self.channels, self._rest = recognizer, width, channels, b""
         self.seconds = 0.0  # fed so far
+        self._turn = 0.0  # seconds of it used
 
     @staticmethod
     def check(rate: Any, width: Any = 2, channels: Any = 1) -> None:
@@ -69,11 +71,13 @@ class Feeder:
         data, frame, rate = self._rest + data, self.width * self.channels, self.recognizer.sample_rate
         whole, turn, events = len(data) - len(data) % frame, int(TURN_SECONDS * rate) * frame, []
         self._rest, self.seconds = data[whole:], self.seconds + whole / frame / rate
-        for first in range(0, whole, turn):
-            if first:
+        for first in range(0, max(whole, 1), turn):
+            part = data[first : min(first + turn, whole)]
+            events += self.recognizer.feed(self._samples(part))
+            self._turn += max(len(part) / frame / rate, LEAST_SECONDS)
+            if self._turn >= TURN_SECONDS:  # a client with much in its buffer would otherwise never yield
+                self._turn = 0
                 await asyncio.sleep(0)
-            events += self.recognizer.feed(self._samples(data[first : min(first + turn, whole)]))
-        await asyncio.sleep(0)  # a client with much in its buffer would otherwise never yield
         return events
 
     def _samples(self, data: bytes) -> Any:

@@ -23,6 +23,7 @@ DEFAULT_RATE = 8000  # as vosk-server has it
 MOST_LISTED_WORDS = 2000
 MOST_TEXT = 1 << 16  # characters in a text message
 UNKNOWN = "[unk]"
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 async def serve_vosk(service: Service, host: str, port: int, origins: Sequence[str] = ()) -> None:
@@ -53,7 +54,7 @@ async def _handle(service: Service, socket: ServerConnection) -> None:
                 while not client.finished:
                     async with asyncio.timeout(service.limits.idle):
                         if (reply := await client.answer(await socket.recv())) is not None:
-                            await socket.send(json.dumps(reply, ensure_ascii=False))
+                            await socket.send(_encode(reply))
             return
         except TimeoutError:
             reason = f"idle for {service.limits.idle:g} s"

@@ -17,6 +17,7 @@ KERNELS = [
     "log",
     "exp",
     "gaussians",
+    "shorten",
     "best_gaussian",
     "widen",
     "fold",
@@ -133,9 +134,14 @@ def test_product(call, random, rows, depth, width):
     np.testing.assert_allclose(out, x[:, :depth] @ matrix, atol=1e-4)
 
 
-def test_product_int8(call, random):
-    x, matrix = np.maximum(random.normal(size=700), 0), random.integers(-128, 128, (700, 256)).astype("i1")
-    np.testing.assert_allclose(call("product_int8", x, matrix, 700, 256, np.ones(256))[-1], x @ matrix, atol=0.01)
+@pytest.mark.parametrize("count", [0, 2, 300])
+def test_product_int8(call, random, count):
+    values, places = random.integers(-32767, 32768, count + 1), random.integers(700, size=count + 1)
+    matrix = random.integers(-128, 128, (700, 256))
+    found = call(
+        "product_int8", values.astype("i2"), places.astype("i4"), count, matrix.astype("i1"), 256, np.ones(256)
+    )
+    np.testing.assert_array_equal(found[-1], (values[:count] @ matrix[places[:count]]).astype("f4"))
 
 
 def test_log_and_exp(call, random):
@@ -155,9 +161,12 @@ def test_gaussians(call, random, dims):
     expected, moments = costs_of(frames, means, variances, weights), moments_of(frames)
     each = call("gaussians", moments, blocks[0], dims, np.zeros((4, 16)))[-1]
     np.testing.assert_allclose(each, expected[:, :16], atol=0.01)
-    np.testing.assert_allclose(
-        call("best_gaussian", moments, blocks, 3, dims, np.zeros(4))[-1], expected.min(axis=1), atol=0.01
-    )
+    short = np.array([call("shorten", block, dims, np.zeros((2 + dims, 16)))[-1] for block in blocks])
+    pairs = np.pad(np.stack([frames, frames**2 / 8], axis=2), [(0, 0), (0, 64 - dims), (0, 0)])
+    scales = (np.abs(pairs).max(axis=(1, 2)) / 32767).astype("f4")
+    packed = np.append(np.rint(pairs / scales[:, None, None]).astype("i2"), scales.view("i2"))
+    best = call("best_gaussian", packed, short, 3, dims, np.zeros(4))[-1]
+    np.testing.assert_allclose(best, expected.min(axis=1), atol=0.002 * dims)
     widened = costs_of(frames, means[:16], variances[:16] + doubt[:, None, :dims], weights[:16])
     np.testing.assert_allclose(call("widen", moments, doubt, blocks[0], dims, each)[-1], widened, atol=0.01)
     np.testing.assert_allclose(call("widen", moments, 0 * doubt, blocks[0], dims, each)[-1], each, atol=1e-6)

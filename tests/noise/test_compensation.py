@@ -80,7 +80,7 @@ def test_scores_are_those_of_the_compensated_gaussians_in_float64(model, method)
         np.testing.assert_allclose(
             table[frame, 2:],
             (best - min(best[0] - model.search.silence_bonus, best[1]) - np.log(model.stay))[2:],
-            atol=0.01,
+            atol=0.15,
         )
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rtasr import Model
+from rtasr.acoustic.layers import Layer
 from rtasr.ext.network import Network
 from tests.helpers import noise, scene
 
@@ -32,7 +33,7 @@ def test_cython_matches_pytorch_in_any_chunking(architecture):
                     else (stage.norm.weight / torch.sqrt(stage.norm.running_var + stage.norm.eps))[:, None]
                 )
                 stage.weights.weight[:] = rounded / gain
-    np.testing.assert_allclose(whole, network(rows)[0].detach().numpy(), atol=1e-4)
+    np.testing.assert_allclose(whole, network(rows)[0].detach().numpy(), atol=5e-4)  # its inputs have 16 bits
     streaming = Network(20, layers)
     np.testing.assert_array_equal(
         np.vstack([streaming.run(part) for part in np.split(rows[0].numpy(), [1, 2, 9, 9, 31])]), whole
@@ -48,3 +49,11 @@ def test_the_shipped_network_looks_at_most_80_ms_further_ahead_than_the_gaussian
         scorer.adapt(environment)
         tables.append(scorer.table(0, 40))
     assert np.flatnonzero((tables[0] != tables[1]).any(axis=1))[0] >= 42 - 4 - 8
+
+
+@pytest.mark.parametrize("value", [0, 1e-30, -3, 1e9])
+@pytest.mark.parametrize("depth", [1, 500, 501, 5000])
+def test_a_layers_integer_sums_cannot_overflow(value, depth):
+    layer = Layer("linear", [0], False, np.full((depth, 3), -128, "i1"), np.ones(3, "f4"), np.zeros(3, "f4"))
+    found = Network(depth, [layer]).run(np.full((1, depth), value, "f4"))
+    np.testing.assert_allclose(found, -128 * depth * value, rtol=1e-3, atol=1e-15)
