@@ -17,13 +17,15 @@ from tools import english
 from tools.compare_dictation import transcriber
 from tools.report import Results, errors_removed
 
+TESTED = 1  # of each four sentences; the priors were chosen on the first
+
 
 def errors_of(said: list[Utterance], language: LanguageModel, folder: Path) -> list[list[int]]:
     """For each test sentence: its words, and the errors before and after."""
     shutil.rmtree(folder, ignore_errors=True)
-    adapt(Model.load(), [one for place, one in enumerate(said) if place % 4], folder)
+    adapt(Model.load(), [one for place, one in enumerate(said) if place % 4 != TESTED], folder)
     models = [transcriber(model, language) for model in (Model.load(), Model.load(folder))]
-    tests = [(transcript_tokens(one.text), one.audio()) for one in said[::4]]
+    tests = [(transcript_tokens(one.text), one.audio()) for one in said[TESTED::4]]
     return [[len(words), *(Errors.of(words, model(audio)).errors for model in models)] for words, audio in tests]
 
 

@@ -1,8 +1,9 @@
 """Fits a model to one user's voice and microphone, or its stereo compensations to one noise."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +30,7 @@ from rtasr.train.workspace import Material, Workspace
 
 HELD_OUT = 0.2
 LEAST_CLIPS = 5
-TRANSFORM_PRIOR = 1500  # frames that hold the linear transform to the identity
-MEAN_PRIOR, VARIANCE_PRIOR = 15, 100  # frames
+PHONE_PRIOR, STATE_PRIOR, MEAN_PRIOR, VARIANCE_PRIOR = 40, 20, 10, 100  # frames
 MINUTES_FOR_MPE = 4
 
 
@@ -39,18 +39,14 @@ class Comparison(NamedTuple):
     fit: float  # log likelihood per frame of speech
 
 
-def linear_transform(mixtures: Mixtures, sums: Array) -> Mixtures:
-    """MLLR: one affine map of all the speech means, so that sounds which the user never said move too."""
-    speech = (mixtures.pdfs > GARBAGE) & (mixtures.weights > 0)
-    counts, firsts, _ = moments(sums[speech] + TRANSFORM_PRIOR / speech.sum() * own_moments(mixtures)[speech])
-    inputs, means = np.column_stack([np.ones(len(mixtures.means)), mixtures.means]), mixtures.means.copy()
-    moved = mixtures.pdfs >= GARBAGE
-    for d, variances in enumerate(mixtures.variances[speech].T):
-        weighted = inputs[speech].T / variances
-        means[moved, d] = (
-            inputs[moved] @ np.linalg.lstsq(weighted @ (counts * inputs[speech]), weighted @ firsts[:, d])[0]
-        )
-    return replace(mixtures, means=means)
+def shifted(mixtures: Mixtures, sums: Array, groups: Array, prior: float) -> Mixtures:
+    """Moves the means of each group of pdfs together, so that contexts which the user never said move too."""
+    (counts, firsts, _), lanes = moments(sums), groups[mixtures.pdfs]
+    pulls, precisions = np.zeros((2, groups.max() + 1, firsts.shape[1]))
+    np.add.at(pulls, lanes, (firsts - counts * mixtures.means) / mixtures.variances)
+    np.add.at(precisions, lanes, counts / mixtures.variances)
+    shifts = (pulls / (precisions + prior))[lanes] * (mixtures.pdfs > GARBAGE)[:, None]
+    return replace(mixtures, means=mixtures.means + shifts)
 
 
 def maximum_a_posteriori(mixtures: Mixtures, sums: Array) -> Mixtures:
@@ -76,6 +72,16 @@ def _workspace(
     return work, model
 
 
+def _updated(work: Workspace, model: Model, updates: Sequence[Callable[[Mixtures, Array], Mixtures]]) -> Model:
+    list(map_shards("channels", fit_channels, work.all_copies, model))
+    for update in updates:
+        sums = add_up(map_shards("statistics", expect, work.all_copies, model))
+        require(sums.frames, "no recording fits its transcript")
+        once = sums.gaussians / 2  # there are two copies of each recording
+        model = with_mixtures(model, update(Mixtures.unpack(model.gmm.gaussians), once))
+    return model
+
+
 def adapt(
     base: Model, utterances: Sequence[Utterance], folder: Path, grammar: Grammar | None = None
 ) -> tuple[Comparison, Comparison]:
@@ -83,13 +89,11 @@ def adapt(
     require(len(utterances) >= LEAST_CLIPS, f"adapting needs at least {LEAST_CLIPS} recordings")
     work, before = _workspace(base, utterances, folder, Conditions(snr=(8, 25), speed_range=0.04), HELD_OUT, 1)
     require(work.held_out, "none of the held-out recordings can be used")
-    list(map_shards("channels", fit_channels, work.all_copies, before))
-    model = align_held_out(work, before)
-    for update in (linear_transform, maximum_a_posteriori):
-        sums = add_up(map_shards("statistics", expect, work.all_copies, model))
-        require(sums.frames, "no recording fits its transcript")
-        once = sums.gaussians / 2  # there are two copies of each recording
-        model = with_mixtures(model, update(Mixtures.unpack(model.gmm.gaussians), once))
+    by_phone = partial(shifted, groups=base.tree.phone_of_pdf(), prior=PHONE_PRIOR)
+    by_state = partial(shifted, groups=np.arange(base.tree.pdf_count), prior=STATE_PRIOR)
+    model = _updated(work, align_held_out(work, before), [by_phone])
+    list(map_shards("aligning", align_shard, work.shards, model))  # a strong accent was aligned only roughly
+    model = _updated(work, model, [by_phone, by_state, maximum_a_posteriori])
     if work.hours(work.shards) * 60 >= MINUTES_FOR_MPE:
         model = discriminated(work, Plan(iterations=2, damping=4), model)
     clips = [one for shard in work.held_out for one in work.utterances(shard)]
