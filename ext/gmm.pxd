@@ -10,7 +10,7 @@ from rtasr.ext.simd cimport BATCH, MAX_DIMS, ShortMoments
 @cython.final
 cdef class Shelf:
     cdef float[:, ::1] blocks           # in the order of first use, so that the rest takes no memory
-    cdef int[::1] slots                 # each pdf's first block, or -1
+    cdef int[::1] slots                 # each pdf's first block
     cdef int64_t[::1] versions          # of the table that each pdf was folded with
     cdef int used
 

@@ -11,6 +11,8 @@ from libc.stdint cimport int16_t
 from rtasr.ext.frames cimport LOOKAHEAD
 from rtasr.ext.simd cimport BLOCK, TYPICAL, simd
 
+import mmap
+
 import numpy as np
 
 from rtasr.ext.simd import zeros
@@ -21,15 +23,15 @@ cdef class Shelf:
     """Where folded blocks are kept."""
 
     def __init__(self, int pdfs, int blocks, int block_size):
-        self.blocks = zeros(blocks, block_size)
-        self.slots, self.versions = np.full(pdfs, -1, np.intc), np.zeros(pdfs, np.int64)
+        # numpy would ask for huge pages, and so take 2 MB at the first touch.
+        memory = mmap.mmap(-1, blocks * block_size * sizeof(float), mmap.MAP_PRIVATE)
+        self.blocks = np.ndarray((blocks, block_size), np.float32, memory)
+        self.slots, self.versions = np.zeros(pdfs, np.intc), np.zeros(pdfs, np.int64)
 
     cdef float *renew(self, int pdf, int count, int64_t version) noexcept nogil:
         """Room for the pdf's blocks, which the caller fills."""
-        if self.slots[pdf] < 0:
-            self.slots[pdf] = self.used
-            self.used += count
-        self.versions[pdf] = version
+        self.slots[pdf], self.versions[pdf] = self.used, version
+        self.used += count
         return &self.blocks[self.slots[pdf], 0]
 
 
@@ -89,6 +91,7 @@ cdef class GmmScorer(Scorer):
             for d in range(dims):
                 row[4 * MAX_DIMS + d] = floor * steps[2 * dims + d] * steps[2 * dims + d]
         self.version += 1
+        self.folded.used = self.shortened.used = 0
 
     cdef void fold(self, int block, float *out) noexcept nogil:
         simd.fold(&self.means[block, 0, 0], &self.deviations[block, 0, 0], &self.weight_costs[block, 0],

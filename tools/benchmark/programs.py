@@ -1,5 +1,6 @@
 """The time and memory of whole programs: starting, compiling, long files, and training."""
 
+import compileall
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import rtasr
 from tests.train.toy_language import write_corpus
 from tools.benchmark.jobs import PHRASES, Jobs
 from tools.report import print_table
@@ -65,6 +67,7 @@ def start(jobs: Jobs) -> None:
             if (jobs.folder / "cache").exists():
                 yield ["the same again, from the cache", *beyond_numpy(command, 2)]
 
+    compileall.compile_dir(rtasr.__path__[0], quiet=1)  # as installing does
     numpy = cost(python("import numpy"), 20)
     print_table(["Beyond `import numpy`", "ms", "Peak MiB"], rows())
 
