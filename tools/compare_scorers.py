@@ -12,7 +12,7 @@ from tools import english
 from tools.report import Results, print_table
 from tools.scenes import forced_accuracy, in_noise, read_clips, read_noises
 
-NETWORK = {"epochs": 5, "width": 256}
+NETWORK = {"epochs": 3, "width": 256}
 
 
 def main() -> None:

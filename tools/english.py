@@ -16,6 +16,7 @@ from rtasr.train.recipe import Recipe, Trainer
 from rtasr.train.workspace import Material, Workspace
 
 CORPORA = ("librispeech", "commonvoice", "commonvoice_v1", "speechocean762", "an4", "arctic", "speech_commands")
+LABELLED = "commonvoice_labelled"  # by tools.label_speech; only the network hears it
 SUBSET_EVERY = 8
 SUBSET_RECIPE = Recipe(states=800, gaussians=8)
 CLEAN_RECIPE = Recipe(states=800, gaussians=8, adaptive=False)

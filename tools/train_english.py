@@ -2,13 +2,16 @@
 
 import shutil
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import read_corpus
+from rtasr.train.align import align_shard
 from rtasr.train.discriminative import Plan
 from rtasr.train.pipeline import Goal, base_model, finished
 from rtasr.train.recipe import Recipe
+from rtasr.train.shards import map_shards
 from rtasr.train.workspace import Material, Workspace
 from tools import english
 
@@ -23,6 +26,19 @@ def export(model: Model, folder: Path) -> None:
         shutil.copyfile(model.folder / name, folder / name)
 
 
+def neural(work: Workspace, base: Model, corpora: Path, folder: Path) -> Model:
+    """It hears the model-labelled speech too, and makes its own noisy copies."""
+    speech = [*work.material.corpora, read_corpus(corpora / english.LABELLED)]
+    wider = Workspace(folder, replace(work.material, corpora=speech, copies=0, g2p_from=work.folder), work.features)
+
+    def align(model: Model) -> Model:
+        wider.skip(list(chain.from_iterable(map_shards("aligning", align_shard, wider.shards + wider.held_out, model))))
+        return model
+
+    aligned = wider.run_steps("aligned", lambda: replace(base), [("align", align)])
+    return replace(finished(wider, aligned, NEURAL), words_from="en")
+
+
 def main() -> None:
     args = english.training_parser(__doc__).parse_args()
     with english.training(args):
@@ -31,7 +47,7 @@ def main() -> None:
         work = Workspace(args.work / "training", material, recipe.features, recipe)
         export(base := base_model(work, recipe), args.work / "en-ml")
         export(finished(work, base, MPE), args.work / "en")
-        export(replace(finished(work, base, NEURAL), words_from="en"), args.work / "en-neural")
+        export(neural(work, base, args.corpora, args.work / "network"), args.work / "en-neural")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     model.add_argument("--soft-tying", action="store_true", default=None)
     model.add_argument("--scorer", choices=SCORERS, default="gmm")
-    model.add_argument("--epochs", type=int, default=20, help="of a network (20)")
+    model.add_argument("--epochs", type=int, default=10, help="of a network (10)")
     model.add_argument("--width", type=int, default=384, help="of a network's layers (384)")
     model.add_argument(
         "--criterion", choices=["ml", *CRITERIA], default="ml", help="to go on with after maximum likelihood"

@@ -1,4 +1,4 @@
-"""Trains a hybrid network on a Gaussian model's alignments, with fresh noise, rooms and speeds in every epoch."""
+"""Trains a hybrid network on a Gaussian model's alignments, by frames and then by sequences."""
 
 import logging
 import time
@@ -31,6 +31,7 @@ SHARDS_MIXED = 6
 PASSES = 2  # over each epoch's examples, which take half as long to make as to learn from; more for a tiny corpus
 LEAST_UPDATES = 600
 ENOUGH_UPDATES, MOST_TOGETHER = 3000, 4  # beyond so many, up to four batches share an update, which is costly
+SEQUENCE_SHARE = 0.4  # of the training, at its end
 PEAK_RATE = 2.5e-3
 DECAY = 0.05
 GARBAGE_LEAD = 2.0  # nats that any speech is given over speech as a whole, as a good state has about five
@@ -39,8 +40,8 @@ SETTINGS = SearchSettings(
     word_beam=85,
     max_active=220,
     lattice_beam=45,
-    silence_bonus=2,
-    word_cost=3,
+    silence_bonus=0,
+    word_cost=0,
     silence_cost=5,
     verifier_weight=3,
 )
@@ -51,7 +52,6 @@ class NetworkPlan:
     architecture: str = "cnn"
     epochs: int = 10
     width: int = 384
-    sequence_share: float = 0.5  # of the training, at its end
 
 
 def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
@@ -74,7 +74,7 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
         for number, (share, rows, labels) in enumerate(_batches(gmm, work, epoch, passes), 1):
             progress = (epoch + share) / plan.epochs
             counts += np.bincount(labels.ravel(), minlength=pdfs)
-            sequences = rivals if progress > 1 - plan.sequence_share else None
+            sequences = rivals if progress > 1 - SEQUENCE_SHARE else None
             losses.append(_learn(network, torch.from_numpy(rows), torch.from_numpy(labels), counts, sequences))
             if number % together == 0:
                 _update(network, optimisers, min(progress / 0.02 + 0.02, 1, (1 - progress) / 0.7 + 0.005))
