@@ -16,7 +16,7 @@ from rtasr.storage import Array
 
 ALTERNATIVES = 5
 FINISHED_WAIT = 0.12  # seconds after a command that nothing can follow; a stop's closure can last as long
-COMPLETE_WAIT = 0.34  # after one that may go on
+COMPLETE_WAIT = 0.32  # after one that may go on
 UNFINISHED_WAIT = 1.0
 DICTATION_WAIT = 0.6
 
