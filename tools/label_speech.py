@@ -56,7 +56,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     found = labelled(read_corpus(args.clips, needs_text=False), args.whisper, args.out / Path(args.whisper).name)
     rows = [(clip.path.resolve(), clip.speaker, text) for clip, text in found]
-    with open(args.out / "manifest.tsv", "w", encoding="utf-8", newline="") as file:
+    with (args.out / "manifest.tsv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter="\t").writerows([("path", "speaker", "text"), *rows])
 
 

@@ -38,7 +38,8 @@ def main() -> None:
     folder.mkdir(exist_ok=True)
     for speaker in ("john", "ljspeech"):
         stem = f"en/en_US/{speaker}/medium/en_US-{speaker}-medium.onnx"
-        voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", name) for name in (stem, stem + ".json")))
+        weights, config = (hf_hub_download("rhasspy/piper-voices", name) for name in (stem, stem + ".json"))
+        voice = PiperVoice.load(weights, config)
         takes = [(text, 1.15) for text in COMMANDS] + [
             (word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)
         ]

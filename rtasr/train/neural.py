@@ -64,9 +64,10 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
     passes = max(PASSES, ceil(LEAST_UPDATES / batches / plan.epochs))
     together = int(np.clip(batches * passes * plan.epochs // ENOUGH_UPDATES, 1, MOST_TOGETHER))
     path, counts, done = work.work / f"{plan.architecture}.{plan.width}.{plan.epochs}.pt", np.ones(pdfs), 0
+    parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     if path.exists():
         saved = torch.load(path, weights_only=True)
-        for part, state in zip([network, *optimisers], saved["states"], strict=True):
+        for part, state in zip(parts, saved["states"], strict=True):
             part.load_state_dict(state)
         counts, done = saved["counts"].numpy(), saved["epochs"]
     for epoch in range(done, plan.epochs):
@@ -82,7 +83,7 @@ def train_network(gmm: Model, work: Workspace, plan: NetworkPlan) -> Model:
         stamp = time.strftime("%H:%M:%S")
         log.info("%s epoch %d of %d: cross-entropy %.3f", stamp, epoch + 1, plan.epochs, np.mean(losses or [0]))
         with storage.replacing(path) as file:
-            states = [part.state_dict() for part in (network, *optimisers)]
+            states = [part.state_dict() for part in parts]
             torch.save({"states": states, "counts": torch.from_numpy(counts), "epochs": epoch + 1}, file)
     return as_model(gmm, network, counts)
 

@@ -1,4 +1,4 @@
-"""Lattice-free MMI (Povey and others, 2016), with a bigram of pdfs as the rivals, so that fresh noise needs no lattices.
+"""Lattice-free MMI (Povey and others, 2016), against a bigram of pdfs, so that fresh noise needs no lattices.
 
 Arrays are (steps or frames, states, chunks): one sparse product moves a whole batch on by a frame.
 """
