@@ -23,6 +23,8 @@ cdef int QUIET_SLACK = 8
 cdef int LEAST_SPEECH = 4       # frames
 cdef int PAUSE = 30             # frames without speech that end a stretch of it
 cdef int STUCK_WAIT = 55        # the same, whatever state the best path is in
+cdef float NOISY = 5.5          # nats from the noise to the speech's peak: about 24 dB
+cdef int MASKED_WAIT = 18       # more frames under that, where noise hides the faint ends of words and lengthens a pause
 cdef int LEAST_LISTEN = 20      # frames after an onset
 cdef float RIVAL_BEAM = 30
 cdef float DOUBTFUL_COST = 0    # a path that fits worse than garbage is probably other talk
@@ -134,6 +136,9 @@ cdef class UtteranceWatcher(SpeechWatcher):
         if self.frame % self.search.scorer.batch:
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), wait, word
+        cdef int complete_wait = self.complete_wait
+        if self.environment.peak - self.environment.noise_level < NOISY:
+            complete_wait += MASKED_WAIT
         cdef const Node *node = &self.search.graph.node[self.search.tokens[self.search.leader].node]
         # A path that is stuck in a word can explain any length of noise with one of its phones.
         if self.frame >= self.not_before and self.frame - self.last_voice >= (
@@ -145,12 +150,12 @@ cdef class UtteranceWatcher(SpeechWatcher):
             if node.final > NEVER:
                 wait = self.unfinished_wait
             elif node.count or self.has_rival():
-                wait = self.complete_wait
+                wait = complete_wait
             else:
                 wait = self.finished_wait
             if self.search.time - self.search.records[record].end >= wait and self.frame - self.last_voice >= (
                     self.doubtful_wait if self.search.best > DOUBTFUL_COST
-                    else min(wait, self.complete_wait) - QUIET_SLACK):
+                    else min(wait, complete_wait) - QUIET_SLACK):
                 return Signal.DECIDE
         if (self.frame % 12 == 0 or not node.unit) and self.search.best < DOUBTFUL_COST:
             word = self.words_hash(record)

@@ -40,8 +40,9 @@ SETTINGS = SearchSettings(
     word_beam=85,
     max_active=220,
     lattice_beam=45,
-    silence_bonus=0,
-    word_cost=0,
+    silence_bonus=-0.5,
+    detector_weight=0.5,
+    garbage_cost=2,
     silence_cost=5,
     verifier_weight=3,
 )
