@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from math import exp, log1p, prod
+from math import ceil, exp, log1p, prod
 
 from rtasr.events import Event, Word
 from rtasr.ext.endpoint import UtteranceWatcher
@@ -19,12 +19,15 @@ FINISHED_WAIT = 0.12  # seconds after a command that nothing can follow; a stop'
 COMPLETE_WAIT = 0.32  # after one that may go on
 UNFINISHED_WAIT = 1.0
 DICTATION_WAIT = 0.6
+LIVE_SHARE = 0.7  # of the search's room for the first pass, which need only find the end and the channel
 
 
 class CommandListener(Listener):
     def __init__(self, stream: Stream, decoder: Decoder, target: Compiled, pause: float | None = None) -> None:
         self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
         self.search, self.seconds = decoder.viterbi(target.graph, target.ngrams), self.model.features.frame_seconds
+        self.room = self.search.max_active
+        self.search.max_active = ceil(LIVE_SHARE * self.room)
         pause = pause or (DICTATION_WAIT if target.ngrams else COMPLETE_WAIT)
         waits = (round(wait / self.seconds) for wait in (FINISHED_WAIT, pause, max(pause, UNFINISHED_WAIT)))
         self.watcher: UtteranceWatcher = UtteranceWatcher(stream.environment, self.search, *waits)
@@ -68,8 +71,10 @@ class CommandListener(Listener):
     def _second_pass(self, path: Array | None, insist: bool) -> list[Candidate]:
         decoder, search, environment = self.decoder, self.search, self.stream.environment
         decoder.fit_channel(environment, path, search.origin)
+        live_room, search.max_active = search.max_active, self.room
         decoder.search_again(search, environment)
         found = decoder.hypotheses(decoder.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
+        search.max_active = live_room
         return evidence.verify(found, decoder.verifier, environment, search.origin, self.model.search.verifier_weight)
 
     def _judge(self, candidates: list[Candidate]) -> Verdict:
