@@ -20,6 +20,7 @@ COMPLETE_WAIT = 0.32  # after one that may go on
 UNFINISHED_WAIT = 1.0
 DICTATION_WAIT = 0.6
 LIVE_SHARE = 0.7  # of the search's room for the first pass, which need only find the end and the channel
+LEAST_ROOM = 100  # HMMs; with fewer it often loses its way
 
 
 class CommandListener(Listener):
@@ -27,7 +28,7 @@ class CommandListener(Listener):
         self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
         self.search, self.seconds = decoder.viterbi(target.graph, target.ngrams), self.model.features.frame_seconds
         self.room = self.search.max_active
-        self.search.max_active = ceil(LIVE_SHARE * self.room)
+        self.search.max_active = max(ceil(LIVE_SHARE * self.room), min(self.room, LEAST_ROOM))
         pause = pause or (DICTATION_WAIT if target.ngrams else COMPLETE_WAIT)
         waits = (round(wait / self.seconds) for wait in (FINISHED_WAIT, pause, max(pause, UNFINISHED_WAIT)))
         self.watcher: UtteranceWatcher = UtteranceWatcher(stream.environment, self.search, *waits)
