@@ -161,6 +161,12 @@ def test_three_commands_400_ms_apart_give_three_results(write, loop):
     ]
 
 
+@pytest.mark.parametrize(("level", "expected"), [(5e-4, "one large coffee"), (0.035, "one large coffee with milk")])
+def test_a_pause_may_be_longer_in_loud_noise(level, expected):
+    recognizer = Recognizer(["one large coffee", "one large coffee with milk"])
+    assert texts(recognizer, scene(1, "one large coffee", 0.4, "with milk", 1, level=level))[0] == expected
+
+
 @pytest.mark.parametrize(("gap", "pause"), [(0, None), (0.1, None), (0.25, None), (0.8, 1.0)])
 def test_a_pause_before_an_optional_part_does_not_end_the_command(write, gap, pause):
     (event,) = hear(
