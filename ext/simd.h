@@ -131,11 +131,17 @@ INLINE TARGET ivec WIDE(pair_at)(const int16_t *pair) {
     return (ivec){0} + both;
 }
 
-/* Each lane holds two 16-bit integers, and sums both their products. NEON keeps the two apart until the end. */
-INLINE TARGET void WIDE(add_pairs)(ivec sums[2], ivec a, ivec b) {
 #if defined(__aarch64__)
-    sums[0] = (ivec)vmlal_s16((int32x4_t)sums[0], vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
-    sums[1] = (ivec)vmlal_high_s16((int32x4_t)sums[1], (int16x8_t)a, (int16x8_t)b);
+#define isum int32x4_t /* with a cast in the loop, GCC copies every sum twice */
+#else
+#define isum ivec
+#endif
+
+/* Each lane holds two 16-bit integers, and sums both their products. NEON keeps the two apart until the end. */
+INLINE TARGET void WIDE(add_pairs)(isum sums[2], ivec a, ivec b) {
+#if defined(__aarch64__)
+    sums[0] = vmlal_s16(sums[0], vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    sums[1] = vmlal_high_s16(sums[1], (int16x8_t)a, (int16x8_t)b);
 #elif defined(X86)
     sums[0] += (ivec)X86(madd_epi16, a, b);
 #else
@@ -153,9 +159,9 @@ INLINE TARGET svec WIDE(zip)(svec a, svec b, int later) {
 #endif
 }
 
-INLINE TARGET vec WIDE(pair_totals)(const ivec sums[2]) {
+INLINE TARGET vec WIDE(pair_totals)(const isum sums[2]) {
 #if defined(__aarch64__)
-    return (vec)vcvtq_f32_s32(vpaddq_s32((int32x4_t)sums[0], (int32x4_t)sums[1]));
+    return (vec)vcvtq_f32_s32(vpaddq_s32(sums[0], sums[1]));
 #else
     return __builtin_convertvector(sums[0], vec);
 #endif
@@ -296,7 +302,7 @@ static TARGET void WIDE(product)(const float *x, int stride, int rows, const flo
 static TARGET void WIDE(product_int8)(const int16_t *values, const int *places, int count, const int8_t *matrix, int width,
                                       float *out) {
     for (int column = 0; column < width; column += 8 * LANES) {
-        ivec sums[4][2][2] = {{{{0}}}};
+        isum sums[4][2][2] = {{{{0}}}};
         for (long i = 0; i < count; i += 2) {
             const svec *a = (const svec *)(matrix + (long)places[i] * width + column);
             const svec *b = (const svec *)(matrix + (long)places[i + 1] * width + column);
@@ -350,7 +356,7 @@ static TARGET void WIDE(best_gaussian)(const ShortMoments *moments, const float 
     UNROLL for (int row = 0; row < BATCH; row++) lowest[row] = (vec){0} + 1e30f;
     for (; count; count--, blocks += (2 + dims) * BLOCK)
         for (const float *first = blocks; first < blocks + BLOCK; first += PAIR * LANES) {
-            ivec sums[BATCH][PAIR][2] = {{{{0}}}};
+            isum sums[BATCH][PAIR][2] = {{{{0}}}};
             for (long d = 0; d < dims; d++)
                 UNROLL for (int row = 0; row < BATCH; row++)
                     UNROLL for (int c = 0; c < PAIR; c++)
