@@ -2,16 +2,14 @@
 
 import shutil
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
 
 from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import read_corpus
-from rtasr.train.align import align_shard
 from rtasr.train.discriminative import Plan
-from rtasr.train.pipeline import Goal, base_model, finished
+from rtasr.train.pipeline import Goal, align_shards, base_model, finished
 from rtasr.train.recipe import Recipe
-from rtasr.train.shards import map_shards
 from rtasr.train.workspace import Material, Workspace
 from tools import english
 
@@ -30,11 +28,7 @@ def neural(work: Workspace, base: Model, corpora: Path, folder: Path) -> Model:
     """It hears the model-labelled speech too, and makes its own noisy copies."""
     speech = [*work.material.corpora, read_corpus(corpora / english.LABELLED)]
     wider = Workspace(folder, replace(work.material, corpora=speech, copies=0, g2p_from=work.folder), work.features)
-
-    def align(model: Model) -> Model:
-        wider.skip(list(chain.from_iterable(map_shards("aligning", align_shard, wider.shards + wider.held_out, model))))
-        return model
-
+    align = partial(align_shards, wider, wider.shards + wider.held_out)
     aligned = wider.run_steps("aligned", lambda: replace(base), [("align", align)])
     return replace(finished(wider, aligned, NEURAL), words_from="en")
 

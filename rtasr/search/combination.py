@@ -10,7 +10,7 @@ from math import inf
 import numpy as np
 
 from rtasr.search.decoder import Hypothesis
-from rtasr.search.evidence import POSTERIOR_SCALE
+from rtasr.search.evidence import posteriors
 from rtasr.storage import Array
 
 NOTHING = -1  # an empty slot, or silence
@@ -23,8 +23,7 @@ Opinion = Sequence[Hypothesis]  # one model's, best first
 def _weighted(opinions: Sequence[Opinion]) -> Iterator[tuple[Hypothesis, float]]:
     """Each hypothesis, with its posterior among its own model's."""
     for opinion in opinions:
-        weights = np.exp([POSTERIOR_SCALE * (opinion[0].cost - one.cost) for one in opinion])
-        yield from zip(opinion, weights / weights.sum(), strict=True)
+        yield from zip(opinion, posteriors(opinion), strict=True)
 
 
 def rover(opinions: Sequence[Opinion]) -> list[int]:

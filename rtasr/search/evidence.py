@@ -79,7 +79,7 @@ def with_other_speech(facts: Evidence, **amounts: float) -> Evidence:
     return facts | amounts | {"other speech by snr": sum(amounts.values()) * facts["snr"]}
 
 
-def posteriors(candidates: Sequence[Candidate]) -> list[float]:
+def posteriors(candidates: Sequence[Candidate | Hypothesis]) -> list[float]:
     weights = [exp(POSTERIOR_SCALE * (candidates[0].cost - one.cost)) for one in candidates]
     return [weight / sum(weights) for weight in weights]
 

@@ -23,7 +23,7 @@ from rtasr.train.discriminative import Plan
 from rtasr.train.ebw import own_moments
 from rtasr.train.likelihood import expect, with_mixtures
 from rtasr.train.mixtures import Mixtures, mean_and_variance, moments
-from rtasr.train.pipeline import align_held_out, discriminated, speech_of
+from rtasr.train.pipeline import align_held_out, align_shards, discriminated, speech_of
 from rtasr.train.shards import add_up, map_shards
 from rtasr.train.stereo import with_stereo
 from rtasr.train.workspace import Material, Workspace
@@ -68,8 +68,7 @@ def _workspace(
         folder, material, base.features, (base.gmm.gaussians.steps.tolist(), base.gmm.gaussians.weight_costs.sum())
     )
     model = replace(base, folder=work.folder, words_from="")
-    work.skip([reason for reasons in map_shards("aligning", align_shard, work.shards, model) for reason in reasons])
-    return work, model
+    return work, align_shards(work, work.shards, model)
 
 
 def _updated(work: Workspace, model: Model, updates: Sequence[Callable[[Mixtures, Array], Mixtures]]) -> Model:

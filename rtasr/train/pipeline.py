@@ -90,8 +90,14 @@ def goal_steps(work: Workspace, goal: Goal) -> list[Step]:
     return steps
 
 
+def align_shards(work: Workspace, shards: Sequence[Shard], model: Model) -> Model:
+    """Names each utterance that does not fit."""
+    work.skip(list(chain.from_iterable(map_shards("aligning", align_shard, shards, model))))
+    return model
+
+
 def align_held_out(work: Workspace, model: Model) -> Model:
-    work.skip(list(chain.from_iterable(map_shards("aligning", align_shard, work.held_out, model))))
+    align_shards(work, work.held_out, model)
     list(map_shards("channels", fit_channels, work.copies_of(work.held_out), model))
     return model
 

@@ -46,12 +46,12 @@ class Rivals:
         for pdfs in paths:
             np.add.at(counts, (pdfs[:-1], pdfs[1:]), pdfs[:-1] != pdfs[1:])
         leave = ((1 - stay) / stay) ** SCALE / np.maximum(counts.sum(axis=1), 1)
-        self.moves = torch.from_numpy(counts * leave[:, None] + np.eye(len(stay), dtype="f4"))
+        moves = torch.from_numpy(counts * leave[:, None] + np.eye(len(stay), dtype="f4"))
         self.start = torch.from_numpy((counts.sum(axis=0) + 1) / counts.sum())[:, None]
         self.log_stay = np.log(stay)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse")  # that they are in beta
-            self._onward, self._back = self.moves.T.to_sparse_csr(), self.moves.to_sparse_csr()
+            self._onward, self._back = moves.T.to_sparse_csr(), moves.to_sparse_csr()
 
     def posteriors(self, outputs: Tensor, log_priors: Array, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Of the pdfs: given the labels (frames, chunks), and among all sequences."""
