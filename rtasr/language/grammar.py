@@ -7,7 +7,7 @@ from typing import Any
 
 from rtasr.language.automata import TaggedAutomaton
 from rtasr.language.compiler import WordAutomaton
-from rtasr.language.pronouncer import tokens
+from rtasr.language.pronouncer import WILDCARD, tokens
 from rtasr.storage import StrPath, read_text, require
 
 MOST_BYTES = 4_000_000
@@ -31,6 +31,7 @@ class Grammar:
         require(split, "the list of phrases is empty")
         self._tagged = TaggedAutomaton.of_phrases(split)
         self.places: dict[str, str] = {}  # where each word stands in its file
+        self.skip_words: list[str] = []  # phrases that may be said anywhere, and mean nothing
 
     @staticmethod
     def loop(words: Iterable[str]) -> "Grammar":
@@ -70,6 +71,7 @@ class Grammar:
 
         grammar = Grammar.__new__(Grammar)
         grammar._tagged, grammar.places = expand(expression, str(path)), places
+        grammar.skip_words = []
         require(grammar.automaton.words, f"{path}: the grammar is empty: it has no sentence that can be said")
         return grammar
 
@@ -80,6 +82,13 @@ class Grammar:
     def parse(self, text: str) -> tuple[str | None, dict[str, Any]] | None:
         """The intent and slots of a sentence in the grammar's own spelling, or None if it is not in the grammar."""
         return self.meaning(tokens(text))
+
+    def written(self, text: str) -> str | None:
+        """A recognised sentence as its templates write it, so that hassil reads it as `parse` does.
+
+        None if it is not in the grammar, or if it has a wildcard, whose words nobody knows.
+        """
+        return None if WILDCARD in text.split() or self.parse(text) is None else text
 
     def meaning(self, words: list[str]) -> tuple[str | None, dict[str, Any]] | None:
         if (tags := self._tagged.parse(words)) is None:
