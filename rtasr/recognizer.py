@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from rtasr.acoustic.model import Model
-from rtasr.audio.samples import RATE, Resampler, check_rate, to_mono
+from rtasr.audio.samples import RATE, Converter, check_rate, to_mono
 from rtasr.events import Event
 from rtasr.ext.frontend import FrontEnd
 from rtasr.ext.stream import Signal, Stream
@@ -70,7 +70,7 @@ class Recognizer:
         self.sample_rate, self.threshold, self.paused = sample_rate, threshold, False
         self.model, self.guessed = _one_model(model), dict[str, list[str]]()
         self._lexicon, self._pause, self._features = lexicon, pause, self.model.features
-        self._resampler = Resampler(sample_rate) if sample_rate != RATE else None
+        self._converter = Converter(sample_rate)
         front = FrontEnd(self._features, RING_FRAMES, KEPT_FRAMES)
         self._stream = Stream(front, self._features.environment(front.frames))
         self._decoder = Decoder(self.model, compensation, preset)
@@ -84,14 +84,12 @@ class Recognizer:
         """Takes int16 or float samples, of any length. Raises ValueError, and takes nothing, if one is NaN."""
         if self.paused:
             samples = np.zeros_like(to_mono(samples))
-        if self._resampler:
-            samples = self._resampler.feed(samples)
-        events = self._stream.feed(samples, self._on_signal)
-        return self._stream.feed(to_mono(samples), self._on_signal) if events is None else events
+        events = self._stream.feed(samples, self._on_signal) if self.sample_rate == RATE else None
+        return self._stream.feed(self._converter.feed(samples), self._on_signal) if events is None else events
 
     def flush(self) -> list[Event]:
         """Ends the stream, and decides on what is left. What is fed next is a new stream, whose times start at 0."""
-        events = self._stream.feed(self._resampler.feed([], last=True), self._on_signal) if self._resampler else []
+        events = self._stream.feed(self._converter.flush(), self._on_signal)
         events += self._stream.flush(self._on_signal)
         self._restart()
         return events
@@ -160,8 +158,7 @@ class Recognizer:
     def _restart(self) -> None:
         self._stream.reset()
         self._decoder.settle(self._stream.environment, 0)
-        if self._resampler:
-            self._resampler.reset()
+        self._converter.reset()
         for listener in (self._commands, self._wake):
             if listener:
                 listener.reset()

@@ -1,10 +1,12 @@
 """Stored files: dataclasses of arrays in a versioned .npz, replaced atomically and checked when they are read."""
 
+import fcntl
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import MISSING, field, fields, is_dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar, get_args, get_origin
@@ -41,19 +43,43 @@ def read_text(path: StrPath) -> str:
 def replacing(path: StrPath) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole and on disk."""
     target = Path(path).resolve()
-    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with scratch.open("xb") as file:
+        _clear_leftovers(target)
+        with _scratch_file(target) as (scratch, file):
             if target.exists():
                 scratch.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(target)
+            scratch.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _scratch_file(target: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+    """Locked while it is written, which tells it from one that a killed process left."""
+    while True:
+        scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+        with scratch.open("xb") as file:
+            try:
+                with suppress(OSError):  # where there are no locks, nothing is cleared either
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if scratch.exists():  # or another save cleared it before it was locked
+                    yield scratch, file
+                    return
+            finally:
+                scratch.unlink(missing_ok=True)
+
+
+def _clear_leftovers(target: Path) -> None:
+    """Of this file, and of any stored file beside it: a cache never saves the same name twice."""
+    ours = re.compile(rf"\.({re.escape(target.name)}|.+\.npz)\.[0-9a-f]{{8}}\.tmp")
+    for scratch in target.parent.glob(".*.tmp"):
+        if ours.fullmatch(scratch.name):
+            with suppress(OSError), scratch.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                scratch.unlink()
 
 
 def save(path: StrPath, content: Any, compress: bool = False) -> None:

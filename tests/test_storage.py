@@ -2,6 +2,8 @@ import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -118,3 +120,24 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 def test_text_that_is_not_utf8_is_named(write):
     with pytest.raises(ValueError, match=r"a.txt:2: this is not UTF-8"):
         storage.read_text(write("a.txt", "ok\ncafé".encode("cp1252")))
+
+
+KILLED_WHILE_SAVING = """
+import os, sys
+from rtasr.storage import replacing
+with replacing(sys.argv[1]):
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_next_save_clears_up_after_a_killed_one_but_leaves_a_running_one(tmp_path):
+    (tmp_path / ".notes.0123abcd.tmp").write_text("another program's")
+    for name in ("words", "graph-1.npz"):
+        subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / name], check=False)
+    assert len(list(tmp_path.iterdir())) == 3
+    with storage.replacing(tmp_path / "words") as slow:
+        slow.write(b"slow")
+        with storage.replacing(tmp_path / "words") as quick:
+            quick.write(b"quick")
+    assert sorted(file.name for file in tmp_path.iterdir()) == [".notes.0123abcd.tmp", "words"]
+    assert (tmp_path / "words").read_bytes() == b"slow"

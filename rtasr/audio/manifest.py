@@ -1,4 +1,4 @@
-"""Lists of recordings with what was said in them: manifests, Kaldi data directories, and folders named for words."""
+"""Lists of recordings with what was said in them: manifests, the usual corpora, and folders named for words."""
 
 import csv
 import io
@@ -9,7 +9,12 @@ from typing import NamedTuple
 from rtasr.audio.files import read_audio
 from rtasr.storage import Array, StrPath, read_text, require
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
+AUDIO_SUFFIXES = {
+    ".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au", ".caf", ".rf64", ".w64", ".sph",
+    ".m4a", ".aac", ".webm", ".wma", ".amr",  # these cannot be read, and are listed so that each gets its message
+}  # fmt: skip
+TABLES = ("manifest.tsv", "manifest.csv", "validated.tsv", "train.tsv")  # that a folder stands for, in this order
+COMMON_VOICE_COLUMNS = {"sentence": "text", "client_id": "speaker"}
 
 
 class Utterance(NamedTuple):
@@ -32,18 +37,38 @@ def read_corpus(source: StrPath, needs_text: bool = True) -> list[Utterance]:
     path = Path(source)
     if (path / "wav.scp").is_file():
         found = list(_kaldi(path))
-    elif path.is_dir() and not (path / "manifest.tsv").is_file():
-        found = [_labelled_by_folder(file) for file in sorted(path.rglob("[!.]*")) if is_audio(file)]
+    elif path.is_dir():
+        table = next((path / name for name in TABLES if (path / name).is_file()), None)
+        found = list(_table(table, needs_text)) if table else _folder(path, needs_text)
     elif is_audio(path) and not needs_text:
         found = [_labelled_by_folder(path)]
     else:
-        found = list(_table(path / "manifest.tsv" if path.is_dir() else path, needs_text))
+        found = list(_table(path, needs_text))
     require(found, f"{source} lists no recordings")
     return found
 
 
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir()
+
+
+def _folder(folder: Path, needs_text: bool) -> list[Utterance]:
+    files = sorted(folder.rglob("[!.]*"))
+    if transcripts := [file for file in files if file.name.endswith(".trans.txt")]:
+        return [one for file in transcripts for one in _librispeech(file)]
+    found = [_labelled_by_folder(file) for file in files if is_audio(file)]
+    tables = [file for file in files if file.suffix.lower() in (".tsv", ".csv")]
+    if needs_text and tables and len({one.text for one in found}) == 1:  # such as clips/ or wavs/, which is no word
+        raise ValueError(f"{folder} has no folder for each word; if a table such as {tables[0]} lists it, give that")
+    return found
+
+
+def _librispeech(transcripts: Path) -> Iterator[Utterance]:
+    """Each chapter's folder has one file of transcripts, and names start with the speaker."""
+    recordings = {file.stem: file for file in transcripts.parent.iterdir() if is_audio(file)}
+    for name, text in _pairs(transcripts).items():
+        file = recordings.get(name, transcripts.with_name(f"{name}.flac"))
+        yield Utterance(str(file), file, name.partition("-")[0], text)
 
 
 def _labelled_by_folder(file: Path) -> Utterance:
@@ -55,13 +80,19 @@ def _table(path: Path, needs_text: bool) -> Iterator[Utterance]:
     for skipped, line in enumerate(lines[:20]):  # a spreadsheet may have a title above the header
         for delimiter in "\t,;":
             header = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter), [])]
+            folder = path.parent
+            if "sentence" in header and "text" not in header:
+                header = [COMMON_VOICE_COLUMNS.get(name, name) for name in header]
+                folder = folder / "clips" if (folder / "clips").is_dir() else folder
             if "path" in header and ("text" in header or not needs_text):
-                yield from _rows(path, lines, skipped + 1, delimiter, header)
+                yield from _rows(path, folder, lines, skipped + 1, delimiter, header)
                 return
     raise ValueError(f"{path}: a manifest needs a header line with the columns path and text, and may have speaker")
 
 
-def _rows(path: Path, lines: list[str], skipped: int, delimiter: str, header: list[str]) -> Iterator[Utterance]:
+def _rows(
+    path: Path, folder: Path, lines: list[str], skipped: int, delimiter: str, header: list[str]
+) -> Iterator[Utterance]:
     for number, line in enumerate(lines[skipped:], skipped + 1):
         try:  # a line at a time: a transcript may open a quotation and never close it
             cells = next(csv.reader([line], delimiter=delimiter, strict=True), [])
@@ -72,7 +103,7 @@ def _rows(path: Path, lines: list[str], skipped: int, delimiter: str, header: li
             continue
         require(not "".join(cells[len(header) :]).strip(), f"{path}:{number}: more cells than the header has columns")
         require(row.get("path"), f"{path}:{number}: the path is empty")
-        file = path.parent / row["path"].replace("\\", "/")
+        file = folder / row["path"].replace("\\", "/")
         speaker = row.get("speaker", "").strip("-") or str(file)
         yield Utterance(str(file), file, speaker, " ".join(row.get("text", "").split()))
 

@@ -1,32 +1,25 @@
 """A microphone that keeps going: through overflow, a slow reader, a stream that stops, and being unplugged."""
 
 import logging
-import re
 import threading
 import time
 from collections import deque
-from contextlib import suppress
-from typing import Any, NamedTuple
+from contextlib import ExitStack, suppress
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.audio.samples import RATE, Resampler, to_mono
+from rtasr.audio.devices import BLOCK_SECONDS, Device, Recorder, find, same_card
+from rtasr.audio.samples import Converter
 from rtasr.storage import Array, require
 
 log = logging.getLogger(__name__)
-BLOCK_SECONDS = 0.02
 BUFFER_SECONDS = 30  # that the reader may fall behind
-STALL_SECONDS = 2.0
 RETRY_SECONDS = 1.0
+QUICK_RETRIES, SLOW_RETRY_SECONDS = 60, 5.0  # each starts a process, which a small board feels
+CLOSE_SECONDS = 2.0
 VIRTUAL_CHANNELS = 32  # ALSA's plug-ins and sound servers offer this many or more, whatever lies behind them
-
-
-class Device(NamedTuple):
-    number: int
-    name: str
-    channels: int
-    rate: float
-    default: bool
 
 
 class Chunk(NamedTuple):
@@ -34,63 +27,24 @@ class Chunk(NamedTuple):
     lost: float = 0.0  # seconds that are missing before them
 
 
-def _portaudio() -> Any:
-    try:
-        import sounddevice
-    except OSError as error:
-        raise OSError(
-            f"the microphone needs PortAudio ({error}); install it with: sudo apt install libportaudio2"
-        ) from None
-    return sounddevice
-
-
-def devices() -> list[Device]:
-    """Those that can record. Raises OSError if there are none."""
-    audio = _portaudio()
-    found = [
-        Device(
-            number,
-            info["name"],
-            info["max_input_channels"],
-            info["default_samplerate"],
-            number == audio.default.device[0],
-        )
-        for number, info in enumerate(audio.query_devices())
-        if info["max_input_channels"] > 0
-    ]
-    if not found:
-        raise OSError("no microphone found; plug one in, and for PulseAudio or PipeWire install libasound2-plugins")
-    return found
-
-
-def find(wanted: int | str | None) -> Device:
-    """By number, by name or a part of one, or the default."""
-    known = devices()
-    if wanted is None:
-        return max(known, key=lambda device: device.default)
-    if isinstance(wanted, int) or wanted.isdecimal():
-        matches = [device for device in known if device.number == int(wanted)]
-    else:
-        matches = [device for device in known if device.name.lower() == wanted.lower()][:1]
-        matches = matches or [device for device in known if wanted.lower() in device.name.lower()]
-    if len(matches) != 1:
-        names = "; ".join(f"{device.number}: {device.name}" for device in matches or known)
-        raise OSError(
-            f"{'several microphones match' if matches else 'no microphone matches'} {wanted!r}; choose from {names}"
-        )
-    return matches[0]
-
-
 class Microphone:
-    """Opens at the device's own rate and channels. `channel` (from 0) picks one; otherwise they are mixed."""
+    """Opens at the device's own rate and channels. `channel` (from 0) picks one; otherwise they are mixed.
+
+    A thread takes the blocks as they come, and opens the device again when it fails, so `read` never waits for that.
+    """
 
     def __init__(self, device: int | str | None = None, channel: int | None = None) -> None:
-        self.channel, self.device, self.muted = channel, find(device), lambda: False
-        valid = channel is None or 0 <= channel < self.device.channels
-        require(valid, f"{self.device.name} has channels 0 to {self.device.channels - 1}, not {channel}")
-        self._blocks: deque[tuple[Array, float]] = deque()
-        self._arrived, self._stream, self._lost = threading.Event(), None, 0.0
-        self._open()
+        self.channel, self.muted = channel, lambda: False
+        self._chunks: deque[Chunk] = deque()
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._away, self._lost = False, 0.0
+        with ExitStack() as on_failure:
+            self._recorder = on_failure.enter_context(Recorder())
+            self._start(find(self._recorder.devices(), device))
+            on_failure.pop_all()
+        self._accounted = time.monotonic()  # up to when all audio has been queued or counted as lost
+        self._thread = threading.Thread(target=self._keep_recording, name="rtasr microphone", daemon=True)
+        self._thread.start()
 
     def __enter__(self) -> "Microphone":
         return self
@@ -99,82 +53,74 @@ class Microphone:
         self.close()
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream:  # closing a device that has gone can hang
-            closer = threading.Thread(target=stream.close, daemon=True)
-            closer.start()
-            closer.join(STALL_SECONDS)
+        self._closed.set()
+        self._recorder.interrupt()
+        self._thread.join(CLOSE_SECONDS)
 
     def read(self, timeout: float = 0.1) -> Chunk:
         """What has arrived, waiting up to `timeout` for something. While the device is away, it is empty."""
-        self._arrived.clear()
-        if not self._blocks and not self._arrived.wait(timeout):
-            return Chunk(np.zeros(0, np.float32), self._recover())
-        blocks, lost = list[Array](), 0.0
-        while self._blocks and not (blocks and self._blocks[0][1]):  # a gap starts a chunk of its own
-            block, missing = self._blocks.popleft()
-            blocks.append(block)
-            lost += missing
-        samples = to_mono(np.concatenate(blocks)) if blocks else np.zeros(0, np.float32)
-        return Chunk(self._resampler.feed(samples) if self._resampler else samples, lost)
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._chunks, timeout):
+                return Chunk(np.zeros(0, np.float32), self._take_lost() if self._away else 0.0)
+            taken = [self._chunks.popleft()]
+            while self._chunks and not self._chunks[0].lost:  # a gap starts a chunk of its own
+                taken.append(self._chunks.popleft())
+        return Chunk(np.concatenate([chunk.samples for chunk in taken]), taken[0].lost)
 
-    def _open(self) -> None:
-        audio, device = _portaudio(), self.device
+    def _start(self, device: Device) -> None:
+        valid = self.channel is None or 0 <= self.channel < device.channels
+        require(valid, f"{device.name} has channels 0 to {device.channels - 1}, not {self.channel}")
         channels = device.channels if device.channels < VIRTUAL_CHANNELS else max(2, 1 + (self.channel or 0))
-        self._resampler = Resampler(device.rate) if device.rate != RATE else None
-        try:
-            self._stream = audio.InputStream(
-                device.rate,
-                round(device.rate * BLOCK_SECONDS),
-                device.number,
-                channels,
-                "float32",
-                callback=self._capture,
-            )
-            self._captured = self._tried = time.monotonic()
-            self._stream.start()
-        except audio.PortAudioError as error:
-            self.close()
-            raise OSError(f"cannot open the microphone {device.name}: {error}") from None
+        self._recorder.start(device, channels)
+        self.device = device
 
-    def _capture(self, block: Array, frames: int, _: object, status: Any) -> None:
-        """Runs on PortAudio's thread, so it only copies."""
-        now, seconds = time.monotonic(), frames / self.device.rate
-        if status.input_overflow:
-            self._lost += max(now - self._captured - seconds, seconds)
-        self._captured = now
-        if len(self._blocks) * BLOCK_SECONDS >= BUFFER_SECONDS:
-            self._lost += seconds
-            return
-        chosen = block if self.channel is None else block[:, self.channel]
-        self._blocks.append((np.zeros_like(chosen) if self.muted() else chosen.copy(), self._lost))
-        self._lost = 0.0
-        self._arrived.set()
+    def _keep_recording(self) -> None:
+        with self._recorder:
+            self._record()
+        while self._wait_and_reopen():
+            with self._recorder:
+                self._record()
 
-    def _recover(self) -> float:
-        """PortAudio has no event for unplugging, so silence from it is the sign. Returns the seconds newly lost."""
-        now, since = time.monotonic(), self._captured
-        if now - since < (STALL_SECONDS if self._stream else 0) or now - self._tried < RETRY_SECONDS:
-            return 0.0
-        if self._stream:
+    def _record(self) -> None:
+        """Until the stream fails, or is closed."""
+        converter = Converter(self.device.rate)
+        with suppress(OSError, ValueError):
+            while not self._closed.is_set():
+                block, overflowed = self._recorder.read()
+                chosen = block if self.channel is None else block[:, self.channel]
+                self._queue(converter.feed(np.zeros_like(chosen) if self.muted() else chosen), overflowed)
+        if not self._closed.is_set() and not self._away:
             log.warning("the microphone %s has stopped; trying to open it again", self.device.name)
-        self.close()
-        self._tried = self._captured = now
-        for rescan in (False, True):  # a rescan closes the program's other streams too, so it comes last
-            with suppress(OSError, _portaudio().PortAudioError):
-                if rescan:
-                    with suppress(_portaudio().PortAudioError):
-                        _portaudio()._terminate()
-                    _portaudio()._initialize()
-                same = [device for device in devices() if _lasting(device.name) == _lasting(self.device.name)]
-                if same:
-                    self.device = max(same, key=lambda device: device.name == self.device.name)
-                    self._open()
-                    log.warning("the microphone %s is back", self.device.name)
-                    break
-        return self._captured - since
+            self._away = True
 
+    def _queue(self, samples: Array, overflowed: bool) -> None:
+        if self._away:
+            log.warning("the microphone %s is back", self.device.name)
+        with self._changed:
+            now = time.monotonic()
+            if overflowed or self._away:
+                self._lost += max(now - self._accounted - BLOCK_SECONDS, BLOCK_SECONDS)
+            self._accounted, self._away = now, False
+            if len(self._chunks) * BLOCK_SECONDS >= BUFFER_SECONDS:
+                self._lost += BLOCK_SECONDS
+                return
+            self._chunks.append(Chunk(samples, self._lost))
+            self._lost = 0.0
+            self._changed.notify()
 
-def _lasting(name: str) -> str:
-    """ALSA's card number, which is part of the name, can change with each plugging in."""
-    return re.sub(r"hw:\d+", "hw", name)
+    def _take_lost(self) -> float:
+        now = time.monotonic()
+        lost, self._lost, self._accounted = self._lost + now - self._accounted, 0.0, now
+        return lost
+
+    def _wait_and_reopen(self) -> bool:
+        """Finds the device by its name, as numbers move. False if the microphone is closed first."""
+        waits = chain(repeat(RETRY_SECONDS, QUICK_RETRIES), repeat(SLOW_RETRY_SECONDS))
+        while not self._closed.wait(next(waits)):
+            with suppress(OSError, ValueError), ExitStack() as on_failure:
+                self._recorder = on_failure.enter_context(Recorder())
+                if same := same_card(self._recorder.devices(), self.device.name):
+                    self._start(max(same, key=lambda device: device.name == self.device.name))
+                    on_failure.pop_all()
+                    return True
+        return False

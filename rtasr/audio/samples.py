@@ -1,5 +1,6 @@
 """Samples in any usual form, to the 16 kHz mono that the front end takes."""
 
+from array import array
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,8 @@ from rtasr.storage import Array, require
 
 RATE = 16000
 RATES = (4000, 384_000)
+POLARITY_BLOCK = 256  # samples
+OPPOSITE = -0.7  # a correlation below that of microphones which merely stand apart
 
 
 def check_rate(rate: Any) -> None:
@@ -17,8 +20,14 @@ def check_rate(rate: Any) -> None:
 
 
 def to_mono(samples: Any) -> Array:
-    """Finite float32 in [-1, 1], from (samples,) or (samples, channels). Bytes are 16-bit little-endian."""
-    if isinstance(samples, bytes | bytearray):
+    """A whole recording as finite float32 in [-1, 1], from (samples,) or (samples, channels)."""
+    return Mixer().feed(samples)
+
+
+def _to_floats(samples: Any) -> Array:
+    """Bytes, in whatever buffer, are 16-bit little-endian."""
+    if _is_bytes(samples):
+        samples = bytes(samples)
         require(len(samples) % 2 == 0, "16-bit samples need an even number of bytes")
         samples = np.frombuffer(samples, "<i2")
     values = np.asarray(samples)
@@ -36,9 +45,52 @@ def to_mono(samples: Any) -> Array:
         floats *= 2.0 ** (1 - 8 * values.itemsize if values.itemsize < 8 else -15)
         if values.dtype.kind == "u":
             floats -= 1
-    if floats.ndim == 1:
-        return floats
-    return floats[:, 0] if floats.shape[1] == 1 else sum(floats.T[1:], floats[:, 0]) / np.float32(floats.shape[1])
+    return floats
+
+
+def _is_bytes(samples: Any) -> bool:
+    if isinstance(samples, np.ndarray | array):  # these state their type
+        return False
+    try:
+        view = memoryview(samples)
+    except TypeError:
+        return False
+    return view.itemsize == view.ndim == 1
+
+
+class Mixer:
+    """Averages a stream's channels. One wired the other way round would cancel the first, so it is inverted.
+
+    Each block takes its polarity from all the blocks before it, so the output does not depend on the chunking.
+    """
+
+    def __init__(self) -> None:
+        self._rest: Array = np.zeros((0, 0), np.float32)  # (channels, samples) of an unfinished block
+        self._sums: Array = np.zeros((2, 0))  # (2, channels): products with the first channel, and squares
+
+    def feed(self, samples: Any) -> Array:
+        floats = _to_floats(samples)
+        if floats.ndim == 1 or floats.shape[1] == 1:
+            return floats.reshape(-1)
+        channels = np.ascontiguousarray(floats.T)
+        if len(channels) != len(self._rest):
+            self._rest, self._sums = channels[:, :0], np.zeros((2, len(channels)))
+        begun = self._rest.shape[1]
+        if (inverted := self._inverted(channels)).any():
+            inverted = np.repeat(inverted, POLARITY_BLOCK, axis=1)[:, begun : begun + len(floats)]
+            channels = np.where(inverted, -channels, channels)
+        return sum(channels[1:], channels[0]) / np.float32(len(channels))
+
+    def _inverted(self, channels: Array) -> Array:
+        """(channels, blocks), for each block that these samples touch."""
+        joined = np.concatenate([self._rest, channels], axis=1)
+        whole = joined.shape[1] // POLARITY_BLOCK
+        blocks = joined[:, : whole * POLARITY_BLOCK].reshape(len(joined), whole, POLARITY_BLOCK)
+        blocks = blocks - blocks.mean(axis=2, keepdims=True)  # the channels may share an offset
+        added = np.array([np.vecdot(blocks, blocks[0]), np.vecdot(blocks, blocks)])
+        products, squares = sums = np.concatenate([self._sums[..., None], added], axis=2).cumsum(axis=2)
+        self._rest, self._sums = joined[:, whole * POLARITY_BLOCK :], sums[..., -1]
+        return products < OPPOSITE * np.sqrt(squares * squares[0])
 
 
 def resample(samples: Array, rate: float, to: float = RATE) -> Array:
@@ -49,16 +101,26 @@ def resample(samples: Array, rate: float, to: float = RATE) -> Array:
     return soxr.resample(samples, rate, to)
 
 
-class Resampler:
-    """For a stream. Its output does not depend on the chunking, and does not drift."""
+class Converter:
+    """Mixes and resamples a stream. Its output does not depend on the chunking, and does not drift."""
 
     def __init__(self, rate: float) -> None:
-        import soxr
+        self._mixer, self._resampler = Mixer(), None
+        if rate != RATE:
+            import soxr
 
-        self._stream = soxr.ResampleStream(rate, RATE, 1)
+            self._resampler = soxr.ResampleStream(rate, RATE, 1)
 
-    def feed(self, samples: Any, last: bool = False) -> Array:
-        return self._stream.resample_chunk(np.ascontiguousarray(to_mono(samples)), last)
+    def feed(self, samples: Any) -> Array:
+        mono = self._mixer.feed(samples)
+        return self._resampler.resample_chunk(np.ascontiguousarray(mono)) if self._resampler else mono
+
+    def flush(self) -> Array:
+        """What the resampler still holds."""
+        nothing = np.zeros(0, np.float32)
+        return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
 
     def reset(self) -> None:
-        self._stream.clear()
+        self._mixer = Mixer()
+        if self._resampler:
+            self._resampler.clear()

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from rtasr.audio.microphone import devices
+from rtasr.audio.devices import devices
 
 
 def configure(parser: ArgumentParser) -> None:

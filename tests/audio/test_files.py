@@ -1,4 +1,7 @@
 import io
+import os
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -39,6 +42,7 @@ def piped(data, **options):
         (48000, "OGG", "OPUS"),
         (44100, "MP3", None),
         (32000, "AIFF", "PCM_16"),
+        *((22050, form, "PCM_16") for form in ("CAF", "AU", "RF64", "W64", "NIST")),
     ],
 )
 def test_any_format_with_a_dead_channel_and_an_offset(recognizer, write, rate, form, subtype):
@@ -62,6 +66,58 @@ def test_a_header_written_before_the_length_was_known(write, size):
         np.testing.assert_allclose(samples, AUDIO, atol=1e-4)
 
 
+def by_ffmpeg(*options):
+    """As it writes to a pipe, where it cannot go back to fill in the length."""
+    if not shutil.which("ffmpeg"):
+        assert not os.environ.get("RTASR_CI")
+        pytest.skip("needs ffmpeg")
+    return subprocess.check_output(["ffmpeg", "-v", "error", "-i", "-", *options, "-"], input=encoded())
+
+
+@pytest.mark.parametrize("options", ["flac", "wav", "wav -rf64 always", "au", "aiff"])
+def test_what_ffmpeg_streams_is_read_piped_saved_and_in_part(write, options):
+    path = write("saved", data := by_ffmpeg("-f", *options.split()))
+    for samples in (read_audio(path), piped(data)):
+        np.testing.assert_allclose(samples, AUDIO, atol=1e-4)
+    np.testing.assert_allclose(read_audio(path, 0.25, 1), AUDIO[4000:16000], atol=1e-4)
+
+
+@pytest.mark.parametrize("options", ["mp3 -id3v2_version 0", "mp3 -id3v2_version 0 -ar 44100", "mp2 -ar 48000"])
+def test_mpeg_audio_with_no_tag_is_not_taken_for_raw_samples(recognizer, options):
+    assert texts(recognizer, piped(by_ffmpeg("-f", *options.split()))) == ["open the door"]
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ("ipod -movflags empty_moov", "m4a"),
+        ("webm", "WebM"),
+        ("adts", "AAC"),
+        ("asf", "WMA"),
+        ("mpegts", "MPEG"),
+        ("mp3 -ar 44100 -q:a 4", "variable bit rate"),
+        ("caf", "another format"),
+    ],
+)
+def test_another_container_is_refused_with_what_to_do(write, options, name):
+    data = by_ffmpeg("-f", *options.split())
+    for read in (piped, lambda data: read_audio(write("a.wav", data))):
+        with pytest.raises(ValueError, match=f"{name}.*convert it with: ffmpeg"):
+            read(data)
+
+
+def test_big_endian_wav_and_chunks_after_the_samples_on_a_pipe():
+    soundfile.write(rifx := io.BytesIO(), AUDIO, RATE, format="WAV", endian="BIG")
+    for data in (rifx.getvalue(), encoded(form="RF64") + b"LIST\4\0\0\0INFO"):
+        np.testing.assert_allclose(piped(data), AUDIO, atol=1e-4)
+
+
+@pytest.mark.parametrize("start", [b"\xff\xfb\x90\x00", b"\xff\xf1\x50\x80\x20\x00", b"\xff\xfb" * 3000])
+def test_raw_samples_that_start_like_a_frame_are_still_raw(start):
+    data = start + pcm(AUDIO).tobytes()
+    np.testing.assert_array_equal(piped(data), np.frombuffer(data, "<i2") / 32768)
+
+
 def test_raw_samples_on_a_pipe():
     np.testing.assert_allclose(piped(np.repeat(pcm(AUDIO), 3).tobytes() + b"\1", channels=3), AUDIO, atol=1e-4)
 
@@ -74,13 +130,14 @@ def test_raw_samples_on_a_pipe():
         (encoded(form="OGG")[:7000], "truncated"),
         (encoded(form="MP3")[:7000], "truncated"),
         (encoded(form="OGG", subtype="OPUS")[:6000], "truncated"),
+        *((encoded(form=form)[:9000], "truncated") for form in ("AU", "RF64", "W64")),
         (encoded()[:30], "truncated"),
         (b"", "not audio"),
         (b"hello" * 99, "not audio"),
         (encoded(np.full(99, np.nan), subtype="FLOAT"), "NaN"),
         (encoded(rate=1000), "sample rate"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_bad_file_is_named_with_the_cause(write, data, message):
     with pytest.raises(ValueError, match=f"bad.wav: .*{message}"):
@@ -134,3 +191,26 @@ def test_a_kaldi_directory_with_segments_and_no_commands(write, tmp_path):
     with pytest.raises(ValueError, match="r is a command"):
         read_corpus(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_common_voice_as_a_folder_or_a_table(write, tmp_path):
+    write("en/clips/a.mp3", encoded(form="MP3"))
+    table = write(
+        "en/validated.tsv", 'client_id\tpath\tsentence_id\tsentence\tup_votes\nc1\ta.mp3\t9\t"Open, he said\t2\n'
+    )
+    for source in (table, table.parent):
+        (one,) = read_corpus(source)
+        assert (one.path, one.speaker, one.text) == (tmp_path / "en/clips/a.mp3", "c1", '"Open, he said')
+    with pytest.raises(ValueError, match=r"no folder for each word.*validated\.tsv"):
+        read_corpus(tmp_path)
+
+
+def test_librispeech_and_a_folder_of_words_with_a_format_that_cannot_be_read(write, tmp_path):
+    write("libri/19/198/19-198.trans.txt", "19-198-0000 OPEN THE DOOR\n")
+    file = write("libri/19/198/19-198-0000.flac", encoded(form="FLAC"))
+    assert [(one.path, one.speaker, one.text) for one in read_corpus(tmp_path / "libri")] == [
+        (file, "19", "OPEN THE DOOR")
+    ]
+    write("words/go/a.m4a", b"\0\0\0\x1cftypM4A ")
+    with pytest.raises(ValueError, match="m4a is not supported"):
+        read_corpus(tmp_path / "words")[0].audio()

@@ -1,64 +1,90 @@
-"""What can go wrong with a device, on a stand-in for PortAudio. test_real_device.py has a real one."""
+"""What can go wrong with a device, on stand-ins. test_real_device.py has a real one."""
 
 import asyncio
-import sys
+import json
+import os
+import queue
+import signal
+import subprocess
 import time
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soxr
 
-from rtasr.audio import microphone
+from rtasr.audio import devices, microphone
+from rtasr.audio.devices import Device
 from rtasr.live import Session
-from tests.helpers import RATE, scene
+from tests.helpers import RATE, command, scene
+
+STAND_IN = Path(__file__).parent / "stand_in"
+WEBCAM, USB = "Webcam (hw:0,0)", "USB Mic (hw:1,0)"
 
 
-class FakePortAudio:
-    class PortAudioError(Exception):
-        pass
+class Player:
+    """Takes the place of the recording process, and hands over what a test plays."""
 
     def __init__(self):
-        self.plugged = [("Webcam (hw:0,0)", 1, 16000), ("USB Array (hw:1,0)", 4, 48000)]
-        self.default, self.stream = SimpleNamespace(device=(0, 0)), None
-        self._initialize()
+        self.blocks, self.open = queue.Queue(), False
 
-    def _terminate(self):
-        self.listed = []
+    def __enter__(self):
+        return self
 
-    def _initialize(self):
-        self.listed = list(self.plugged)
+    def __exit__(self, *_):
+        self.open = False
 
-    def query_devices(self):
-        return [
-            {"name": name, "max_input_channels": channels, "default_samplerate": rate}
-            for name, channels, rate in self.listed
-        ]
+    def interrupt(self):
+        self.blocks.put(None)
 
-    def InputStream(self, rate, block, number, channels, dtype, callback):
-        if self.listed[number] not in self.plugged or (channels, rate) != self.listed[number][1:]:
-            raise self.PortAudioError("Device unavailable")
-        stream = self.stream = SimpleNamespace(
-            rate=rate, block=block, channels=channels, callback=callback, start=lambda: None, closed=False
-        )
-        stream.close = lambda: setattr(stream, "closed", True)
-        return stream
+    def devices(self):
+        return [Device(0, WEBCAM, 1, 16000, True), Device(1, "USB Array (hw:1,0)", 4, 48000, False)]
 
-    def play(self, samples, channel=0, overflow=False):
-        frames = np.outer(soxr.resample(samples, RATE, self.stream.rate), np.eye(self.stream.channels)[channel]).astype(
-            "f4"
-        )
-        for first in range(0, len(frames), self.stream.block):
-            block = frames[first : first + self.stream.block]
-            self.stream.callback(block, len(block), None, SimpleNamespace(input_overflow=overflow and not first))
+    def start(self, device, channels):
+        self.rate, self.channels, self.blocks, self.open = device.rate, channels, queue.Queue(), True
+
+    def read(self):
+        while isinstance(block := self.blocks.get(), queue.Queue):
+            block.put("all before this is queued")
+        if block is None:
+            raise OSError
+        return block
+
+    def play(self, samples, gains=(1,), overflow=False):
+        frames, size = np.outer(soxr.resample(samples, RATE, self.rate), gains).astype("f4"), self.rate // 50
+        for first in range(0, len(frames), size):
+            self.blocks.put((frames[first : first + size], overflow and not first))
+        self.blocks.put(done := queue.Queue())
+        done.get(timeout=30)
 
 
 @pytest.fixture
 def audio(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sounddevice", fake := FakePortAudio())
-    monkeypatch.setattr(microphone, "STALL_SECONDS", 0.25)
+    player = Player()
+    monkeypatch.setattr(microphone, "Recorder", lambda: player)
+    monkeypatch.setattr(microphone, "RETRY_SECONDS", 0.01)
+    return player
+
+
+@pytest.fixture
+def plug(monkeypatch, tmp_path):
+    """Sets the cards that the real recording process finds in a stand-in for sounddevice."""
+    monkeypatch.syspath_prepend(STAND_IN)
+    monkeypatch.setenv("STAND_IN_CARDS", str(tmp_path / "cards"))
+    monkeypatch.setattr(devices, "STALL_SECONDS", 0.5)
     monkeypatch.setattr(microphone, "RETRY_SECONDS", 0.05)
-    return fake
+
+    def set_cards(cards):
+        (tmp_path / "new").write_text(json.dumps(cards))
+        (tmp_path / "new").replace(tmp_path / "cards")
+
+    return set_cards
+
+
+def poll_until(session, condition):
+    deadline = time.monotonic() + 30
+    while not condition(session.poll()):
+        assert time.monotonic() < deadline
 
 
 def outcomes(session, polls=2):
@@ -67,35 +93,62 @@ def outcomes(session, polls=2):
 
 def test_one_channel_of_an_array_can_be_chosen(audio, recognizer):
     with Session(recognizer, "array", 2) as session:
-        audio.play(scene(0.5, "lights on", 0.5), channel=1)
-        audio.play(scene(0.5, "lights off", 0.5), channel=2)
+        audio.play(scene(0.5, "lights on", 0.5), (0, 1, 0, 0))
+        audio.play(scene(0.5, "lights off", 0.5), (0, 0, 1, 0))
         assert outcomes(session) == ["lights off"]
-    assert audio.stream.closed
+    assert not audio.open
     with pytest.raises(ValueError, match="channels 0 to 3"):
         Session(recognizer, "array", 4)
     with pytest.raises(OSError, match="several microphones match 'hw'; choose from 0: Webcam"):
         Session(recognizer, "hw")
 
 
-def test_it_is_found_again_by_name_after_being_unplugged(audio, recognizer):
-    with Session(recognizer, 1) as session:
-        began, old = time.monotonic(), audio.stream
-        audio.plugged.pop()
-        assert outcomes(session, 8) == ["audio lost"] and old.closed
-        audio.plugged.insert(0, ("USB Array (hw:2,0)", 4, 48000))
-        while audio.stream is old:
-            assert outcomes(session, 1) == []
-        away = time.monotonic() - began
-        audio.play(scene(0.5, "lights on", 0.5))
-        assert session.next_command(2).start == pytest.approx(away + 0.5, abs=0.25)
+def test_channels_of_opposite_polarity_are_heard(audio, recognizer):
+    with Session(recognizer, "array") as session:
+        audio.play(scene(0.5, "lights on", 0.5), (1, -1, -1, 1))
+        assert outcomes(session) == ["lights on"]
 
 
-def test_a_stream_that_just_stops_is_opened_again(audio, recognizer):
+def test_times_stay_true_while_the_stream_is_opened_again(audio, recognizer):
     with Session(recognizer) as session:
-        old = audio.stream
-        assert outcomes(session, 4) == ["audio lost"] and audio.stream is not old
+        began, old = time.monotonic(), audio.blocks
+        audio.interrupt()
+        poll_until(session, lambda events: [event.reason for event in events] == ["audio lost"])
+        poll_until(session, lambda _: audio.blocks is not old and time.monotonic() > began + 0.5)
+        before = time.monotonic() - began
         audio.play(scene(0.5, "lights on", 0.5))
-        assert outcomes(session, 1) == ["lights on"]
+        after = time.monotonic() - began
+        (event,) = [event for event in session.poll() if event.kind != "partial"]
+        assert event.text == "lights on" and before + 0.3 < event.start < after + 1.5
+
+
+def test_it_is_found_again_by_name_after_being_unplugged(plug, recognizer):
+    plug([WEBCAM, USB])
+    with Session(recognizer, 1) as session:
+        plug([WEBCAM])
+        poll_until(session, lambda events: "audio lost" in [event.reason for event in events])
+        plug(["USB Mic (hw:0,0)", "Webcam (hw:1,0)"])
+        poll_until(session, lambda _: session.microphone.device.name == "USB Mic (hw:0,0)")
+
+
+def test_each_opening_sees_the_cards_as_they_are_now(plug):
+    for cards in ([WEBCAM, USB], ["USB Mic (hw:0,0)", "Webcam (hw:1,0)"], [WEBCAM, "USB Mic (hw:2,0)"]):
+        plug(cards)
+        for wanted in ("usb mic", USB):
+            with microphone.Microphone(wanted) as opened:
+                assert opened.device.name == cards[opened.device.number] and "USB Mic" in opened.device.name
+
+
+def test_when_portaudio_blocks_for_good_the_loss_is_reported_and_ctrl_c_works(plug):
+    plug([USB])
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(STAND_IN), os.environ.get("PYTHONPATH", "")])}
+    with subprocess.Popen(command("listen", "--phrase=go"), env=env, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().startswith("listening on")
+        plug("hang")
+        assert any("audio lost" in line for line in process.stderr)
+        time.sleep(1.5)  # into the next attempt to open it
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
 
 
 def test_a_stalled_reader_loses_nothing_until_the_buffer_is_full_and_is_told_then(audio, recognizer):
@@ -117,7 +170,7 @@ def test_what_is_said_while_paused_is_not_heard_even_if_it_is_read_later(audio, 
 
 
 def test_listen_for_times_out_and_cancelling_closes_the_device(audio, recognizer):
-    assert recognizer.listen_for(0.15) is None and audio.stream.closed
+    assert recognizer.listen_for(0.15) is None and not audio.open
 
     async def first_command():
         async for event in recognizer.listen_async():
@@ -127,7 +180,8 @@ def test_listen_for_times_out_and_cancelling_closes_the_device(audio, recognizer
     async def main():
         nonlocal heard
         heard, task = asyncio.Future(), asyncio.create_task(first_command())
-        await asyncio.sleep(0.01)
+        while not audio.open:
+            await asyncio.sleep(0.01)
         audio.play(scene(0.5, "lights on", 0.5))
         assert await heard == "lights on"
         task.cancel()
@@ -135,10 +189,13 @@ def test_listen_for_times_out_and_cancelling_closes_the_device(audio, recognizer
 
     heard = None
     asyncio.run(main())
-    assert audio.stream.closed
+    assert not audio.open
 
 
-def test_without_a_microphone_the_error_says_what_to_install(audio, recognizer):
-    audio.listed = []
+def test_without_a_microphone_the_error_says_what_to_install(plug, recognizer):
+    plug([])
     with pytest.raises(OSError, match=r"no microphone found.*libasound2-plugins"):
+        next(recognizer.listen())
+    plug(["Busy"])
+    with pytest.raises(OSError, match="cannot open the microphone Busy: Device unavailable"):
         next(recognizer.listen())

@@ -49,6 +49,14 @@ class Room:
         self.server.terminate()
         self.server.wait()
 
+    def wait_for_a_recorder(self):
+        """PortAudio opens each device for a moment as it lists them."""
+        seen, deadline = [], time.monotonic() + 30
+        while len(seen) < 4 or not seen[-1] or len(set(seen[-4:])) > 1:
+            assert time.monotonic() < deadline
+            seen.append(subprocess.check_output(["pactl", "list", "short", "source-outputs"], env=self.env))
+            time.sleep(0.1)
+
     def say(self, *parts):
         soundfile.write(f"{self.folder}/said.wav", scene(0.4, *parts, 0.7), RATE)
         subprocess.run(["paplay", f"{self.folder}/said.wav"], env=self.env, check=True)
@@ -69,8 +77,8 @@ def line(pipe):
     return pipe.readline().decode()
 
 
-@pytest.fixture
-def room():
+@contextmanager
+def new_room():
     if not shutil.which("pulseaudio"):
         assert not os.environ.get("RTASR_CI")
         pytest.skip("needs pulseaudio, pulseaudio-utils, libasound2-plugins and libportaudio2")
@@ -78,6 +86,41 @@ def room():
         (made := Room(folder)).plug_in()
         yield made
         made.unplug()
+
+
+@pytest.fixture
+def room():
+    with new_room() as made:
+        yield made
+
+
+PLAYS_AND_LISTENS = """
+import numpy, rtasr, sounddevice
+with sounddevice.OutputStream(device="loudspeaker", channels=1) as out:
+    print("started", flush=True)
+    for event in rtasr.Recognizer(["lights on"]).listen("microphone"):
+        if event.kind != "partial":
+            out.write(numpy.zeros(4000, "f4"))
+            print(event.reason or event.text, out.active, flush=True)
+"""
+
+
+def test_unplugging_the_microphone_leaves_the_programs_other_streams_alone(room, write):
+    with new_room() as other:
+        cards = {"microphone": room, "loudspeaker": other}
+        lines = [f'pcm.{name} {{ type pulse server "{one.env["PULSE_SERVER"]}" }}' for name, one in cards.items()]
+        alsa = write("asound.conf", "\n".join([*lines, "pcm.default { type null }", "pcm.dmix { type null }"]))
+        env = room.env | {"ALSA_CONFIG_PATH": str(alsa)}
+        with room.start([sys.executable, "-c", PLAYS_AND_LISTENS], env=env) as process:
+            assert line(process.stdout) == "started\n"
+            room.wait_for_a_recorder()
+            room.unplug()
+            assert line(process.stdout) == "audio lost True\n"
+            room.plug_in()
+            room.wait_for_a_recorder()
+            room.say("lights on")
+            while (heard := line(process.stdout)) != "lights on True\n":
+                assert heard.endswith("True\n")
 
 
 def test_listen_hears_survives_unplugging_and_stops_at_ctrl_c(room):
@@ -133,7 +176,6 @@ def test_enrolling_from_the_microphone(room, tmp_path):
 def test_the_live_examples(room, example, speech, output):
     with room.start([sys.executable, "-u", EXAMPLES / example]) as process:
         line(process.stdout)
-        while not subprocess.check_output(["pactl", "list", "short", "source-outputs"], env=room.env):
-            time.sleep(0.05)
+        room.wait_for_a_recorder()
         room.say(1, *speech)
         assert output in line(process.stdout)

@@ -1,0 +1,40 @@
+import mmap
+from array import array
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtasr.audio.samples import Mixer, to_mono
+from tests.helpers import noise, pcm, scene, texts
+
+AUDIO = scene(0.5, "open the door", 0.5)
+HISS = noise(len(AUDIO) / 16000, seed=1)
+OPPOSED = np.column_stack([AUDIO + 0.05, HISS - AUDIO + 0.05])
+
+
+def test_bytes_are_the_same_samples_in_any_buffer(recognizer):
+    data = pcm(AUDIO).tobytes()
+    (mapped := mmap.mmap(-1, len(data))).write(data)
+    for buffer in (data, bytearray(data), memoryview(data), mapped, array("h", data), memoryview(data).cast("h")):
+        np.testing.assert_array_equal(to_mono(buffer), pcm(AUDIO) / 32768)
+        assert texts(recognizer, buffer) == ["open the door"]
+
+
+@pytest.mark.parametrize("stereo", [np.column_stack([AUDIO, -AUDIO]), OPPOSED])
+def test_stereo_of_opposite_polarity_is_heard(recognizer, stereo):
+    assert texts(recognizer, stereo) == ["open the door"]
+    assert np.corrcoef(to_mono(stereo)[10_000:], AUDIO[10_000:])[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("other", [AUDIO, HISS, 0 * AUDIO, np.roll(AUDIO, 3)])
+def test_ordinary_stereo_is_averaged(other):
+    np.testing.assert_allclose(to_mono(np.column_stack([AUDIO, other])), (AUDIO + other) / 2, atol=1e-7)
+
+
+@given(st.lists(st.integers(0, len(AUDIO)), max_size=30))
+def test_the_mix_does_not_depend_on_the_chunking(cuts):
+    mixer = Mixer()
+    mixed = np.concatenate([mixer.feed(chunk) for chunk in np.split(OPPOSED, sorted(cuts))])
+    np.testing.assert_array_equal(mixed, to_mono(OPPOSED))
