@@ -6,7 +6,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-# No -march and no -ffast-math: simd.h picks its instruction set at run time. Python's own -fwrapv is turned
+# No -march and no -ffast-math: kernels.h picks its instruction set at run time. Python's own -fwrapv is turned
 # off, because it makes every array index in a loop cost an extra sign extension.
 FLAGS = ["-O3", "-g0", "-fstrict-overflow", "-fno-math-errno", "-fno-trapping-math"]
 DIRECTIVES = {
@@ -17,12 +17,14 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
 }
+HEADERS = sorted(map(str, Path("rtasr/ext/simd").glob("*.h")))
 SHARED = "rtasr.ext._cyutility"  # one copy of Cython's memoryview code for all modules
 
-sources = {f"rtasr.ext.{path.stem}": str(path) for path in sorted(Path("rtasr/ext").glob("*.pyx"))}
+sources = {".".join(path.with_suffix("").parts): str(path) for path in sorted(Path("rtasr/ext").rglob("*.pyx"))}
 sources[SHARED] = "rtasr/ext/_cyutility.c"
 extensions = [
-    Extension(name, [source], include_dirs=["rtasr/ext"], extra_compile_args=FLAGS) for name, source in sources.items()
+    Extension(name, [source], include_dirs=["rtasr/ext/simd"], depends=HEADERS, extra_compile_args=FLAGS)
+    for name, source in sources.items()
 ]
 setup(
     ext_modules=cythonize(

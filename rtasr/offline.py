@@ -6,6 +6,7 @@ from typing import Any
 from rtasr.acoustic.blend import blend
 from rtasr.acoustic.model import Model
 from rtasr.audio.samples import RATE, check_rate, resample, to_mono
+from rtasr.confidence import evidence
 from rtasr.events import Word
 from rtasr.language.arpa import LanguageModel
 from rtasr.language.compiled import compile_target
@@ -13,7 +14,6 @@ from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar
 from rtasr.language.pronouncer import UserLexicon, tokens
 from rtasr.language.vocabulary import compile_for, vocabulary
-from rtasr.search import evidence
 from rtasr.search.alignment import best_path
 from rtasr.search.combination import METHODS
 from rtasr.search.decoder import Decoder, Hypothesis

@@ -9,15 +9,15 @@ import numpy as np
 from rtasr.acoustic.model import Model
 from rtasr.audio.samples import RATE, Converter, check_rate, to_mono
 from rtasr.events import Event
-from rtasr.ext.frontend import FrontEnd
-from rtasr.ext.stream import Signal, Stream
+from rtasr.ext.features.frontend import FrontEnd
+from rtasr.ext.stream.loop import Signal, Stream
 from rtasr.language.compiled import compile_target
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.pronouncer import UserLexicon
-from rtasr.search.commands import CommandListener
 from rtasr.search.decoder import Decoder
-from rtasr.search.listener import Listener, Verdict
 from rtasr.storage import StrPath, require
+from rtasr.stream.commands import CommandListener
+from rtasr.stream.listener import Listener, Verdict
 
 if TYPE_CHECKING:
     from rtasr.language.arpa import LanguageModel
@@ -150,7 +150,7 @@ class Recognizer:
         compiled = compile_target(target, self.model, self._lexicon)
         self.guessed.update(compiled.guessed)
         if isinstance(target, Keywords):
-            from rtasr.search.keywords import KeywordListener
+            from rtasr.stream.keywords import KeywordListener
 
             return KeywordListener(self._stream, self._decoder, compiled)
         return CommandListener(self._stream, self._decoder, compiled, self._pause)

@@ -2,8 +2,8 @@
 
 from rtasr.events import Event
 from rtasr.recognizer import Recognizer
-from rtasr.search.listener import Verdict
 from rtasr.storage import Array
+from rtasr.stream.listener import Verdict
 
 
 class Witness(Recognizer):

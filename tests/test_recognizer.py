@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import rtasr
 from rtasr import Grammar, Keywords, LanguageModel, Recognizer
 from rtasr.audio.files import read_audio
-from rtasr.train import sounds
+from rtasr.train.corpus import sounds
 from tests.helpers import PHRASES, RATE, SPEECH, hear, noise, pcm, said, scene, texts
 
 ALL = ("partial", "final", "rejected")

@@ -10,9 +10,9 @@ from pathlib import Path
 from rtasr import LanguageModel, Model
 from rtasr.audio.manifest import Utterance, read_corpus
 from rtasr.train.adapt import adapt
-from rtasr.train.heldout import Errors
-from rtasr.train.prepare import hold_out, transcript_tokens
-from rtasr.train.workspace import Material
+from rtasr.train.corpus.prepare import hold_out, transcript_tokens
+from rtasr.train.corpus.workspace import Material
+from rtasr.train.discriminative.heldout import Errors
 from tools import english
 from tools.compare_dictation import transcriber
 from tools.report import Results, errors_removed

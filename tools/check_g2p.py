@@ -1,7 +1,7 @@
 """Trains the spelling-to-sound model without a twentieth of the dictionary, and counts its errors on that part."""
 
+from rtasr.train.corpus.prepare import shuffled
 from rtasr.train.g2p import train_g2p
-from rtasr.train.prepare import shuffled
 from tools.english import cmudict
 
 

@@ -11,7 +11,7 @@ from rtasr.audio.samples import RATE
 from rtasr.language.compiled import compile_target
 from rtasr.search.decoder import Decoder
 from rtasr.storage import Array
-from rtasr.train.heldout import Errors
+from rtasr.train.discriminative.heldout import Errors
 from tools import peer
 from tools.report import errors_removed, print_table
 from tools.scenes import pcm, read_clips

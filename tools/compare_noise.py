@@ -15,14 +15,14 @@ from rtasr import Grammar, Model, storage
 from rtasr.audio.manifest import read_corpus
 from rtasr.language.compiled import compile_target
 from rtasr.search.decoder import Decoder
-from rtasr.train.augment import Conditions
-from rtasr.train.jud import with_jud
+from rtasr.train.corpus.augment import Conditions
+from rtasr.train.corpus.prepare import augmented
+from rtasr.train.corpus.shards import Shard
+from rtasr.train.corpus.workspace import Workspace
+from rtasr.train.gmm.jud import with_jud
+from rtasr.train.gmm.recipe import Trainer
+from rtasr.train.gmm.stereo import with_stereo
 from rtasr.train.pipeline import speech_of
-from rtasr.train.prepare import augmented
-from rtasr.train.recipe import Trainer
-from rtasr.train.shards import Shard
-from rtasr.train.stereo import with_stereo
-from rtasr.train.workspace import Workspace
 from tools import english
 from tools.report import Results, plot, print_table
 from tools.scenes import Clip, in_noise, read_clips

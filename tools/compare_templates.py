@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rtasr import Recognizer, Templates
-from rtasr.ext.likeness import METRICS
+from rtasr.ext.templates.distance import METRICS
 from tools.report import print_table
 from tools.scenes import Clip, forced_accuracy, in_noise, read_clips, read_noises
 

@@ -11,17 +11,17 @@ from typing import Any
 from rtasr import LanguageModel, Model
 from rtasr.acoustic.blend import blend
 from rtasr.audio.manifest import read_corpus
-from rtasr.ext.arcs import rescore
+from rtasr.ext.train.arcs import rescore
 from rtasr.language.compiled import compile_target
 from rtasr.offline import HYPOTHESES
 from rtasr.search.combination import METHODS, Opinion
 from rtasr.search.decoder import Decoder, Lattice
-from rtasr.train.criteria import CRITERIA
-from rtasr.train.discriminative import Plan, iterations
-from rtasr.train.heldout import Errors
-from rtasr.train.lattices import Unigram
-from rtasr.train.prepare import transcript_tokens
-from rtasr.train.selection import parse_methods
+from rtasr.train.corpus.prepare import transcript_tokens
+from rtasr.train.discriminative.criteria import CRITERIA
+from rtasr.train.discriminative.heldout import Errors
+from rtasr.train.discriminative.iterations import Plan, iterations
+from rtasr.train.discriminative.lattices import Unigram
+from rtasr.train.discriminative.selection import parse_methods
 from tools import english
 from tools.report import Results, errors_removed, plot, print_table
 

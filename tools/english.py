@@ -11,9 +11,9 @@ from rtasr.audio.manifest import read_corpus
 from rtasr.cli.workers import add_workers, workers
 from rtasr.language.lexicon import Lexicon, read_entries
 from rtasr.language.vocabulary import vocabulary
-from rtasr.train.augment import Conditions
-from rtasr.train.recipe import Recipe, Trainer
-from rtasr.train.workspace import Material, Workspace
+from rtasr.train.corpus.augment import Conditions
+from rtasr.train.corpus.workspace import Material, Workspace
+from rtasr.train.gmm.recipe import Recipe, Trainer
 
 CORPORA = ("librispeech", "commonvoice", "commonvoice_v1", "speechocean762", "an4", "arctic", "speech_commands")
 LABELLED = "commonvoice_labelled"  # by tools.label_speech; only the network hears it

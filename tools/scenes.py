@@ -10,8 +10,8 @@ from rtasr import Event, Recognizer
 from rtasr.audio.manifest import read_corpus
 from rtasr.audio.samples import RATE
 from rtasr.storage import Array, StrPath
-from rtasr.train.augment import speech_power
-from rtasr.train.sounds import excerpt, unit_power
+from rtasr.train.corpus.augment import speech_power
+from rtasr.train.corpus.sounds import excerpt, unit_power
 
 
 class Clip(NamedTuple):

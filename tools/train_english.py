@@ -7,10 +7,10 @@ from pathlib import Path
 
 from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import read_corpus
-from rtasr.train.discriminative import Plan
+from rtasr.train.corpus.workspace import Material, Workspace
+from rtasr.train.discriminative.iterations import Plan
+from rtasr.train.gmm.recipe import Recipe
 from rtasr.train.pipeline import Goal, align_shards, base_model, finished
-from rtasr.train.recipe import Recipe
-from rtasr.train.workspace import Material, Workspace
 from tools import english
 
 MPE = Goal(plan=Plan("mpe", iterations=6))

@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from rtasr import Templates, storage
-from rtasr.acoustic.confidence import Logistic
 from rtasr.audio.manifest import Utterance, read_corpus
 from rtasr.audio.samples import RATE
-from rtasr.search.logistic import fit_logistic
+from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.fitting import fit_logistic
 from rtasr.storage import Array
-from rtasr.templates.listener import CONFIDENCE_FILE
-from rtasr.train.augment import Augmenter
-from rtasr.train.shards import map_shards
-from rtasr.train.trials import Outcome
+from rtasr.stream.templates import CONFIDENCE_FILE
+from rtasr.train.calibration.trials import Outcome
+from rtasr.train.corpus.augment import Augmenter
+from rtasr.train.corpus.shards import map_shards
 from rtasr.witness import Witness
 from tools import english
 

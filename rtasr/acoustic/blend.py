@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rtasr.acoustic.model import Model
-from rtasr.ext.blend import BlendScorer
-from rtasr.ext.scorer import Scorer
+from rtasr.ext.acoustic.blend import BlendScorer
+from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.storage import Array, require
 
 

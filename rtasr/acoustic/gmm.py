@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rtasr.ext.channel import ChannelFitter
-from rtasr.ext.gmm import GmmScorer
-from rtasr.ext.projection import Projection
+from rtasr.ext.acoustic.channel import ChannelFitter
+from rtasr.ext.acoustic.gmm import GmmScorer
+from rtasr.ext.features.projection import Projection
 from rtasr.noise.methods import NoiseModels
 from rtasr.storage import Array, array, require
 

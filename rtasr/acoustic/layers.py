@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rtasr.ext.detector import INPUTS, Detector
-from rtasr.ext.network import Network
-from rtasr.ext.simd import matrix
+from rtasr.ext.acoustic.network import Network
+from rtasr.ext.simd.kernels import matrix
+from rtasr.ext.stream.vad import INPUTS, Vad
 from rtasr.storage import Array, array
 
 
@@ -47,5 +47,5 @@ class SpeechNetwork:
     center: Array = array("f4", None)
     scale: Array = array("f4", None)
 
-    def detector(self) -> Detector:
-        return Detector(self.center, self.scale, Network(INPUTS, self.layers))
+    def detector(self) -> Vad:
+        return Vad(self.center, self.scale, Network(INPUTS, self.layers))

@@ -5,13 +5,14 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from rtasr import storage
-from rtasr.acoustic.confidence import Confidence
+from rtasr.acoustic.discrete import Discrete
 from rtasr.acoustic.gmm import Gmm
+from rtasr.acoustic.hybrid import Hybrid
 from rtasr.acoustic.layers import SpeechNetwork
-from rtasr.acoustic.others import Discrete, Hybrid
 from rtasr.acoustic.tree import STATES, ContextTree
-from rtasr.ext.gmm import GmmScorer
-from rtasr.ext.scorer import Scorer
+from rtasr.confidence.classifier import Confidence
+from rtasr.ext.acoustic.gmm import GmmScorer
+from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array, StrPath, array, require
 

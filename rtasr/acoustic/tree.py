@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rtasr.ext.tree import TreeWalker
+from rtasr.ext.acoustic.tree import TreeWalker
 from rtasr.storage import Array, array, require
 
 SILENCE, GARBAGE = 0, 1  # the first two phones, and their pdfs

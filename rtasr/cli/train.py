@@ -10,14 +10,14 @@ from rtasr.features.config import FeatureConfig
 from rtasr.language.lexicon import Lexicon, read_entries
 from rtasr.language.vocabulary import vocabulary
 from rtasr.storage import require
-from rtasr.train.augment import Conditions
-from rtasr.train.criteria import CRITERIA
-from rtasr.train.discriminative import Plan
+from rtasr.train.corpus.augment import Conditions
+from rtasr.train.corpus.words import WHOLE_WORD_COPIES, WHOLE_WORD_RECIPE, whole_word_lexicon
+from rtasr.train.corpus.workspace import Material
+from rtasr.train.discriminative.criteria import CRITERIA
+from rtasr.train.discriminative.iterations import Plan
+from rtasr.train.discriminative.selection import METHODS, parse_methods
+from rtasr.train.gmm.recipe import Recipe
 from rtasr.train.pipeline import SCORERS, Goal, train
-from rtasr.train.recipe import Recipe
-from rtasr.train.selection import METHODS, parse_methods
-from rtasr.train.words import WHOLE_WORD_COPIES, WHOLE_WORD_RECIPE, whole_word_lexicon
-from rtasr.train.workspace import Material
 
 
 def configure(parser: ArgumentParser) -> None:

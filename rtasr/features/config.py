@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtasr.audio.samples import RATE
-from rtasr.ext.environment import Environment
-from rtasr.ext.frames import Frames
-from rtasr.ext.frontend import FrontEnd
+from rtasr.ext.features.environment import Environment
+from rtasr.ext.features.frames import Frames
+from rtasr.ext.features.frontend import FrontEnd
 from rtasr.storage import Array, require
 
 FFT_SIZE = 512

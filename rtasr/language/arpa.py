@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rtasr.ext.ngram import Ngrams
+from rtasr.ext.language.ngram import Ngrams
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.lexicon import key
 from rtasr.language.ngrams import IMPOSSIBLE, NgramTable, estimate

@@ -12,8 +12,8 @@ import numpy as np
 
 from rtasr import storage
 from rtasr.acoustic.model import Model
-from rtasr.ext.graph import NODE, Graph
-from rtasr.ext.ngram import Ngrams
+from rtasr.ext.language.ngram import Ngrams
+from rtasr.ext.search.graph import NODE, Graph
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.lexicon import key

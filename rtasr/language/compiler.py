@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree
-from rtasr.ext.graph import NODE, Graph
+from rtasr.ext.search.graph import NODE, Graph
 from rtasr.language.lexicon import Pronunciation
 from rtasr.language.pronouncer import Reading
 from rtasr.storage import Array

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rtasr.ext.ngram import Ngrams
-from rtasr.ext.spelling import best_graphones
+from rtasr.ext.language.g2p import best_graphones
+from rtasr.ext.language.ngram import Ngrams
 from rtasr.language.lexicon import Pronunciation
 from rtasr.language.ngrams import make_trie
 from rtasr.storage import Array, array

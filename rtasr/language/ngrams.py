@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.ext.ngram import Ngrams
+from rtasr.ext.language.ngram import Ngrams
 from rtasr.storage import Array
 
 START, STOP = 0, 1  # the first two symbols

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from rtasr import storage
 from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
-from rtasr.ext.graph import Graph
+from rtasr.ext.search.graph import Graph
 from rtasr.language.compiler import Costs, WordAutomaton, compile_graph
 from rtasr.language.lexicon import Lexicon, Pronunciation
 from rtasr.language.pronouncer import Pronouncer, UserLexicon

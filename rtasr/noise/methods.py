@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rtasr.ext.compensation import Compensation
-from rtasr.ext.jud import Jud
-from rtasr.ext.projection import Projection
-from rtasr.ext.simd import matrix
-from rtasr.ext.stereo import FrameCorrection, StereoJud
+from rtasr.ext.features.projection import Projection
+from rtasr.ext.noise.compensation import Compensation
+from rtasr.ext.noise.jud import Jud
+from rtasr.ext.noise.stereo import FrameCorrection, StereoJud
+from rtasr.ext.simd.kernels import matrix
 from rtasr.storage import Array, array, require
 
 METHODS = ("none", "splice", "ud", "fe-jud", "jud", "stereo-jud")
@@ -15,7 +15,7 @@ METHODS = ("none", "splice", "ud", "fe-jud", "jud", "stereo-jud")
 
 @dataclass(eq=False, repr=False)
 class JudTables:
-    """Model-based JUD predicted by VTS. "Pairs" are those of knots i >= j; see ext/jud.pyx."""
+    """Model-based JUD predicted by VTS. "Pairs" are those of knots i >= j; see ext/noise/jud.pyx."""
 
     beta: float  # 1 adds powers, 0.5 magnitudes
     variance_floor: float
@@ -86,3 +86,10 @@ class NoiseModels:
             return FrameCorrection(projection, self.regions, corrections, relative=method != "ud")
         remedy = "it needs MFCC features" if method == "jud" else "`rtasr fit-noise` adds it"
         raise ValueError(f"this model has no {method} compensation; {remedy}")
+
+
+def refuse_compensation(compensation: str | None) -> None:
+    require(
+        compensation in (None, "none"),
+        f"{compensation} compensation is for Gaussians; this model learned its noise in training",
+    )

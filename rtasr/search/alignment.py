@@ -1,8 +1,8 @@
 """The best path through a graph that the audio is known to follow."""
 
-from rtasr.ext.graph import Graph
-from rtasr.ext.scorer import Scorer
-from rtasr.ext.viterbi import Viterbi
+from rtasr.ext.acoustic.scorer import Scorer
+from rtasr.ext.search.graph import Graph
+from rtasr.ext.search.viterbi import Viterbi
 from rtasr.storage import Array
 
 BEAMS = (150, 600)  # the second is tried if the first loses every path to the end

@@ -9,8 +9,8 @@ from math import inf
 
 import numpy as np
 
+from rtasr.confidence.evidence import posteriors
 from rtasr.search.decoder import Hypothesis
-from rtasr.search.evidence import posteriors
 from rtasr.storage import Array
 
 NOTHING = -1  # an empty slot, or silence

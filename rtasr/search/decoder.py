@@ -7,12 +7,12 @@ import numpy as np
 
 from rtasr.acoustic.gmm import Gmm
 from rtasr.acoustic.model import Model
-from rtasr.ext.environment import Environment
-from rtasr.ext.graph import Graph
-from rtasr.ext.lattice import best_paths
-from rtasr.ext.ngram import Ngrams
-from rtasr.ext.pruning import lattice
-from rtasr.ext.viterbi import Viterbi
+from rtasr.ext.features.environment import Environment
+from rtasr.ext.language.ngram import Ngrams
+from rtasr.ext.search.graph import Graph
+from rtasr.ext.search.lattice import best_paths
+from rtasr.ext.search.lattice_builder import lattice
+from rtasr.ext.search.viterbi import Viterbi
 from rtasr.storage import Array, require
 
 CHANNEL_MEMORY = 1000  # frames of speech

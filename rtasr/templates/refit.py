@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtasr.acoustic.confidence import Logistic
-from rtasr.search.logistic import fit_logistic
+from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.fitting import fit_logistic
 from rtasr.storage import Array, require
-from rtasr.templates.listener import shipped_confidence
+from rtasr.stream.templates import shipped_confidence
 from rtasr.witness import Witness
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.ext.dtw import Warper
-from rtasr.ext.likeness import METRICS, Likeness
-from rtasr.ext.projection import Projection
+from rtasr.ext.features.projection import Projection
+from rtasr.ext.templates.distance import METRICS, FrameDistance
+from rtasr.ext.templates.dtw import Dtw
 from rtasr.features.config import FeatureConfig, delta_filters
 from rtasr.storage import Array, require
 
@@ -35,13 +35,13 @@ class Space:
         else:
             weights = np.outer([1, SLOPE_WEIGHT], CEPSTRAL_WEIGHTS[:count]).ravel()
             transform = (np.kron(np.eye(2), dct) * weights)[:, :-1]
-        self.likeness = Likeness(self.projection, distance, transform, power, SCALES[distance])
+        self.likeness = FrameDistance(self.projection, distance, transform, power, SCALES[distance])
 
 
 class Comparison(NamedTuple):
     """Of some frames with each of a few templates."""
 
-    warper: Warper
+    dtw: Dtw
     heard: Array  # vectors
     vectors: Array  # of all the templates
     costs: Array  # against the background; infinite where a template does not fit in the frames
@@ -50,18 +50,18 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(
-        cls, likeness: Likeness, rows: Array, templates: Sequence[Array], most_background: float = MOST_BACKGROUND
+        cls, likeness: FrameDistance, rows: Array, templates: Sequence[Array], most_background: float = MOST_BACKGROUND
     ) -> "Comparison":
         heard, vectors = likeness.vectors(rows, False), likeness.vectors(np.concatenate(templates), True)
         bounds = np.cumsum([0, *map(len, templates)], dtype="i4")
-        warper = Warper(likeness, vectors, np.arange(len(vectors), dtype="i4"), bounds, most_background, beam=BEAM)
-        warper.run(heard)
-        return cls(warper, heard, vectors, *warper.results())
+        dtw = Dtw(likeness, vectors, np.arange(len(vectors), dtype="i4"), bounds, most_background, beam=BEAM)
+        dtw.run(heard)
+        return cls(dtw, heard, vectors, *dtw.results())
 
-    def distances(self, likeness: Likeness, template: int) -> Array:
+    def distances(self, likeness: FrameDistance, template: int) -> Array:
         """At each frame of a template's match."""
         return likeness.distances(
-            self.heard[self.starts[template] : self.ends[template]], self.vectors[self.warper.path(template)]
+            self.heard[self.starts[template] : self.ends[template]], self.vectors[self.dtw.path(template)]
         )
 
 
@@ -88,7 +88,7 @@ def average(space: Space, takes: Sequence[Array]) -> Array:
         for take in map(padded, takes):
             found = Comparison.of(space.likeness, take, [mean])
             if np.isfinite(found.costs[0]):
-                np.add.at(sums, found.warper.path(0), take[found.starts[0] : found.ends[0]])
-                np.add.at(counts, found.warper.path(0), 1)
+                np.add.at(sums, found.dtw.path(0), take[found.starts[0] : found.ends[0]])
+                np.add.at(counts, found.dtw.path(0), 1)
         mean = sums / counts[:, None]
     return mean

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rtasr import storage
-from rtasr.acoustic.confidence import Logistic
 from rtasr.audio.samples import RATE, check_rate, resample, to_mono
-from rtasr.ext.stream import Stream
+from rtasr.confidence.classifier import Logistic
+from rtasr.ext.stream.loop import Stream
 from rtasr.features.config import FeatureConfig
-from rtasr.search.listener import Listener
 from rtasr.storage import Array, StrPath, array, require
-from rtasr.templates.listener import Options, Prepared, TemplateListener
+from rtasr.stream.listener import Listener
+from rtasr.stream.templates import Options, Prepared, TemplateListener
 from rtasr.templates.space import Space, mean_distances
 from rtasr.templates.takes import LONGEST_TAKE, check_clipping, check_word, word_rows
 

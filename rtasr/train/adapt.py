@@ -17,16 +17,16 @@ from rtasr.language.grammar import Grammar
 from rtasr.language.vocabulary import vocabulary
 from rtasr.recognizer import Recognizer
 from rtasr.storage import Array, require
-from rtasr.train.align import align_shard, fit_channels
-from rtasr.train.augment import Conditions
-from rtasr.train.discriminative import Plan
-from rtasr.train.ebw import own_moments
-from rtasr.train.likelihood import expect, with_mixtures
-from rtasr.train.mixtures import Mixtures, mean_and_variance, moments
+from rtasr.train.corpus.align import align_shard, fit_channels
+from rtasr.train.corpus.augment import Conditions
+from rtasr.train.corpus.shards import add_up, map_shards
+from rtasr.train.corpus.workspace import Material, Workspace
+from rtasr.train.discriminative.ebw import own_moments
+from rtasr.train.discriminative.iterations import Plan
+from rtasr.train.gmm.likelihood import expect, with_mixtures
+from rtasr.train.gmm.mixtures import Mixtures, mean_and_variance, moments
+from rtasr.train.gmm.stereo import with_stereo
 from rtasr.train.pipeline import align_held_out, align_shards, discriminated, speech_of
-from rtasr.train.shards import add_up, map_shards
-from rtasr.train.stereo import with_stereo
-from rtasr.train.workspace import Material, Workspace
 
 HELD_OUT = 0.2
 LEAST_CLIPS = 5

@@ -10,19 +10,19 @@ from typing import Any
 
 from rtasr.acoustic.model import Model
 from rtasr.storage import Array, require
-from rtasr.train import discriminative
-from rtasr.train.align import align_shard, fit_channels
-from rtasr.train.calibration import calibrated
-from rtasr.train.detector import with_detector
-from rtasr.train.discrete import discrete_steps
-from rtasr.train.discriminative import Plan
-from rtasr.train.heldout import best_model
-from rtasr.train.lattices import Unigram
-from rtasr.train.recipe import Recipe, Trainer
-from rtasr.train.shards import Shard, map_shards
-from rtasr.train.stereo import with_stereo
-from rtasr.train.verifier import with_verifier
-from rtasr.train.workspace import Material, Step, Workspace
+from rtasr.train.calibration.fit import calibrated
+from rtasr.train.corpus.align import align_shard, fit_channels
+from rtasr.train.corpus.shards import Shard, map_shards
+from rtasr.train.corpus.workspace import Material, Step, Workspace
+from rtasr.train.discriminative import iterations as discriminative
+from rtasr.train.discriminative.heldout import best_model
+from rtasr.train.discriminative.iterations import Plan
+from rtasr.train.discriminative.lattices import Unigram
+from rtasr.train.gmm.discrete import discrete_steps
+from rtasr.train.gmm.recipe import Recipe, Trainer
+from rtasr.train.gmm.stereo import with_stereo
+from rtasr.train.neural.vad import with_vad
+from rtasr.train.neural.verifier import with_verifier
 
 log = logging.getLogger(__name__)
 SCORERS = ("gmm", "discrete", "dnn", "cnn", "lstm")
@@ -66,7 +66,7 @@ def base_model(work: Workspace, recipe: Recipe) -> Model:
             "front-end compensation",
             lambda model: with_stereo(model, speech_of(work, model, False), work.material.conditions),
         ),
-        ("speech detector", partial(with_detector, work)),
+        ("speech detector", partial(with_vad, work)),
         ("verifier", lambda model: with_verifier(model, work.all_copies, work.copies_of(work.held_out[:2]))),
     ]
     return work.run_steps("base", Trainer(work, recipe).run, steps)
@@ -84,7 +84,7 @@ def goal_steps(work: Workspace, goal: Goal) -> list[Step]:
     elif goal.scorer == "discrete":
         steps += discrete_steps(work)
     elif goal.scorer != "gmm":
-        from rtasr.train.neural import NetworkPlan, train_network
+        from rtasr.train.neural.hybrid import NetworkPlan, train_network
 
         steps.append((goal.scorer, partial(train_network, work=work, plan=NetworkPlan(goal.scorer, **goal.network))))
     return steps

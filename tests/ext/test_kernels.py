@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-HEADER = Path(__file__).parents[2] / "ext"
+HEADER = Path(__file__).parents[2] / "ext" / "simd"
 KERNELS = [
     "spectrum",
     "product",
@@ -27,7 +27,7 @@ KERNELS = [
 DRIVER = """
 #include <stdio.h>
 #include <stdlib.h>
-#include "simd.h"
+#include "kernels.h"
 int main(int count, char **words) {
     const Kernels *kernels = widest_kernels(atoi(words[1]));
     long head[17], a[8] = {0};

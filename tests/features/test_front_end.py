@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.cluster.vq import kmeans2
 from scipy.linalg import solve_toeplitz
 
-from rtasr.ext.frontend import FrontEnd
-from rtasr.ext.projection import Projection
+from rtasr.ext.features.frontend import FrontEnd
+from rtasr.ext.features.projection import Projection
 from rtasr.features import codebook
 from rtasr.features.config import FeatureConfig, delta_filters
 from tests.helpers import pcm, scene

@@ -5,14 +5,15 @@ import pytest
 from scipy import linalg
 
 import rtasr
-from rtasr.ext.statistics import Accumulator
+from rtasr.ext.train.statistics import Accumulator
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.vocabulary import compile_for, vocabulary
 from rtasr.search.alignment import best_path
-from rtasr.train import jud, sounds, stereo
-from rtasr.train.likelihood import Occupancy, new_sums
-from rtasr.train.mixtures import Mixtures
-from rtasr.train.shards import per_frame
+from rtasr.train.corpus import sounds
+from rtasr.train.corpus.shards import per_frame
+from rtasr.train.gmm import jud, stereo
+from rtasr.train.gmm.likelihood import Occupancy, new_sums
+from rtasr.train.gmm.mixtures import Mixtures
 from tests.helpers import PHRASES, RATE, hear, noise, said, scene, texts
 
 TALK = "the train to the city was late again this morning"

@@ -3,17 +3,17 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from rtasr.ext.arcs import rescore, spread
-from rtasr.ext.graph import Graph
-from rtasr.ext.lattice import best_paths, expectations
-from rtasr.ext.occupancy import forward_backward
-from rtasr.ext.pruning import lattice
+from rtasr.ext.search.graph import Graph
+from rtasr.ext.search.lattice import best_paths, expectations
+from rtasr.ext.search.lattice_builder import lattice
+from rtasr.ext.train.arcs import rescore, spread
+from rtasr.ext.train.baum_welch import forward_backward
 from rtasr.language.arpa import LanguageModel
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar
 from rtasr.search import combination
 from rtasr.search.decoder import Hypothesis, Lattice
-from rtasr.train.shards import per_frame
+from rtasr.train.corpus.shards import per_frame
 from tests.search.toys import COSTS, Toy, all_paths, total
 
 SENTENCES = ["a", "a b", "a bee c", "a bell", "c a a", "bell c", "ab c", "b"]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rtasr.acoustic.tree import SPECIAL_PHONES, ContextTree
-from rtasr.ext.scorer import TableScorer
-from rtasr.ext.viterbi import Viterbi
+from rtasr.ext.acoustic.scorer import TableScorer
+from rtasr.ext.search.viterbi import Viterbi
 from rtasr.features.config import FeatureConfig
 from rtasr.language.compiler import Costs, compile_graph
 from tests.helpers import noise

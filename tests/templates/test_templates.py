@@ -6,11 +6,11 @@ from scipy.linalg import solve_toeplitz, toeplitz
 from scipy.spatial.distance import cdist
 
 from rtasr import Recognizer, Templates
-from rtasr.ext.dtw import Warper
-from rtasr.ext.likeness import METRICS
+from rtasr.ext.templates.distance import METRICS
+from rtasr.ext.templates.dtw import Dtw
 from rtasr.features.config import FeatureConfig
 from rtasr.templates.space import SCALES, Space
-from rtasr.train import sounds
+from rtasr.train.corpus import sounds
 from tests.helpers import PHRASES, RATE, hear, noise, said, scene, takes, texts
 
 WORDS = ["kitchen", "window", "radio", "umbrella"]
@@ -45,13 +45,13 @@ def test_warping_equals_brute_force(seed):
         ]
         return local[frame, cell] + min([*ways, 0 if cell == last and not stayed else np.inf])
 
-    warper = Warper(likeness, vectors, codes, bounds, 1.4)
-    warper.run(heard)
-    for template, (cost, start, end) in enumerate(zip(*warper.results(), strict=True)):
+    dtw = Dtw(likeness, vectors, codes, bounds, 1.4)
+    dtw.run(heard)
+    for template, (cost, start, end) in enumerate(zip(*dtw.results(), strict=True)):
         assert cost == pytest.approx(
             min(onward(frame, bounds[template], bounds[template + 1] - 1, False) for frame in range(16)), abs=1e-4
         )
-        assert local[np.arange(start, end), warper.path(template)].sum() == pytest.approx(cost, abs=1e-4)
+        assert local[np.arange(start, end), dtw.path(template)].sum() == pytest.approx(cost, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -102,7 +102,7 @@ def test_each_pruning_saves_work_and_keeps_the_word(pruning):
     for options in ({}, pruning):
         recognizer = Recognizer(enrolled(**{"keep": None, "beam": None} | options))
         assert texts(recognizer, new_take("radio")) == ["radio"]
-        visited.append(recognizer._commands.warper.visited)
+        visited.append(recognizer._commands.dtw.visited)
     assert visited[1] < 0.98 * visited[0]
 
 

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from rtasr import Model
-from rtasr.acoustic.confidence import Logistic
-from rtasr.ext.lattice import SEGMENT, expectations
+from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.fitting import fit_logistic
+from rtasr.ext.search.lattice import SEGMENT, expectations
 from rtasr.search.decoder import Lattice
-from rtasr.search.logistic import fit_logistic
-from rtasr.train import criteria, ebw, selection
-from rtasr.train.discriminative import gather
-from rtasr.train.lattices import Unigram, make_lattices, takes_with_lattices
-from rtasr.train.likelihood import with_mixtures
-from rtasr.train.mixtures import Mixtures, mean_and_variance
-from rtasr.train.selection import Selection
-from rtasr.train.shards import Shard
+from rtasr.train.corpus.shards import Shard
+from rtasr.train.discriminative import criteria, ebw, selection
+from rtasr.train.discriminative.iterations import gather
+from rtasr.train.discriminative.lattices import Unigram, make_lattices, takes_with_lattices
+from rtasr.train.discriminative.selection import Selection
+from rtasr.train.gmm.likelihood import with_mixtures
+from rtasr.train.gmm.mixtures import Mixtures, mean_and_variance
 
 
 def phones(text):

@@ -9,21 +9,21 @@ from scipy import linalg
 from scipy.stats import norm, special_ortho_group
 
 from rtasr.acoustic.tree import LEFT, SPECIAL_PHONES, ContextTree
-from rtasr.ext.compensation import Compensation
-from rtasr.ext.discrete import DiscreteScorer
-from rtasr.ext.frames import Frames
-from rtasr.ext.gmm import GmmScorer
-from rtasr.ext.graph import NODE, Graph
-from rtasr.ext.occupancy import forward_backward
-from rtasr.ext.projection import Projection
-from rtasr.ext.statistics import Accumulator
-from rtasr.ext.viterbi import Viterbi
+from rtasr.ext.acoustic.discrete import DiscreteScorer
+from rtasr.ext.acoustic.gmm import GmmScorer
+from rtasr.ext.features.frames import Frames
+from rtasr.ext.features.projection import Projection
+from rtasr.ext.noise.compensation import Compensation
+from rtasr.ext.search.graph import NODE, Graph
+from rtasr.ext.search.viterbi import Viterbi
+from rtasr.ext.train.baum_welch import forward_backward
+from rtasr.ext.train.statistics import Accumulator
 from rtasr.features.config import FeatureConfig, delta_filters
-from rtasr.train import discrete, transforms, tying
-from rtasr.train.likelihood import Occupancy
-from rtasr.train.mixtures import Mixtures, mean_and_variance
-from rtasr.train.perceptron import Perceptron
-from rtasr.train.shards import per_frame
+from rtasr.train.corpus.shards import per_frame
+from rtasr.train.gmm import discrete, transforms, tying
+from rtasr.train.gmm.likelihood import Occupancy
+from rtasr.train.gmm.mixtures import Mixtures, mean_and_variance
+from rtasr.train.neural.perceptron import Perceptron
 
 DIMS = 3
 STAY = np.array([0.5, 0.5, 0.8, 0.6, 0.7], "f4")

@@ -3,14 +3,14 @@ import pytest
 
 from rtasr import Model
 from rtasr.acoustic.layers import Layer
-from rtasr.ext.network import Network
+from rtasr.ext.acoustic.network import Network
 from tests.helpers import noise, scene
 
 
 @pytest.mark.parametrize("architecture", ["dnn", "cnn", "lstm"])
 def test_cython_matches_pytorch_in_any_chunking(architecture):
     torch = pytest.importorskip("torch")
-    from rtasr.train import networks
+    from rtasr.train.neural import networks
 
     torch.manual_seed(0)
     network, rows = networks.build(20, networks.shapes(architecture, 96, 37)), torch.randn(1, 50, 20)

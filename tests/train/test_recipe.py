@@ -12,7 +12,7 @@ import soundfile
 from rtasr import Model, Recognizer
 from rtasr.audio.manifest import Utterance
 from rtasr.cli import main
-from rtasr.train.prepare import hold_out
+from rtasr.train.corpus.prepare import hold_out
 from tests.helpers import PHRASES, RATE, command, noise, run, said, scene, texts
 from tests.train.toy_language import WORDS, Talker
 

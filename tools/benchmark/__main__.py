@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rtasr.ext.simd import KERNELS
+from rtasr.ext.simd.kernels import KERNELS
 from tools.benchmark import arm, endurance, library, programs, servers
 from tools.benchmark.jobs import Jobs
 

@@ -21,7 +21,7 @@ A53_INSTRUCTIONS = 1.2e9 * 0.5  # a second: 1.2 GHz, and a guess of two cycles e
 # The call to getppid marks each end of what is counted.
 GUEST = """
 import os, pathlib, numpy, rtasr
-from rtasr.ext.simd import KERNELS
+from rtasr.ext.simd.kernels import KERNELS
 assert KERNELS == "neon"
 for target, options in {cases}:
     recognizer = rtasr.Recognizer(rtasr.Keywords(target) if options.pop("spot", 0) else target, **options)

@@ -8,7 +8,7 @@ import psutil
 
 from rtasr import Event, Recognizer
 from rtasr.audio.samples import RATE, resample
-from rtasr.train import sounds
+from rtasr.train.corpus import sounds
 from tools.benchmark.jobs import PHRASES, Jobs
 from tools.report import print_table
 from tools.scenes import finals, pcm

@@ -14,7 +14,7 @@ from rtasr.audio.samples import RATE
 from rtasr.cli import options
 from rtasr.language.vocabulary import vocabulary
 from rtasr.storage import Array
-from rtasr.train import sounds
+from rtasr.train.corpus import sounds
 from tools.scenes import Clip, in_noise, pcm, read_clips
 
 ROOT = Path(__file__).parents[2]

@@ -1,0 +1,6 @@
+from rtasr.ext.acoustic.gmm import GmmScorer
+from rtasr.storage import Array
+
+class ChannelFitter:
+    def __init__(self, scorer: GmmScorer, deviations: Array) -> None: ...
+    def fit(self, path: Array, origin: int, expected: Array) -> float: ...

@@ -1,5 +1,0 @@
-from rtasr.ext.scorer import Scorer
-from rtasr.storage import Array
-
-class BlendScorer(Scorer):
-    def __init__(self, one: Scorer, other: Scorer, weight: float, stay: Array) -> None: ...

@@ -1,6 +1,0 @@
-from rtasr.ext.gmm import GmmScorer
-from rtasr.storage import Array
-
-class ChannelFitter:
-    def __init__(self, scorer: GmmScorer, deviations: Array) -> None: ...
-    def fit(self, path: Array, origin: int, expected: Array) -> float: ...

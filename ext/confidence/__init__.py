@@ -1,0 +1,1 @@
+"""The evidence that costs a loop."""

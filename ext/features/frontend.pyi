@@ -1,0 +1,13 @@
+from typing import Any
+
+from rtasr.ext.features.frames import Frames
+from rtasr.storage import Array
+
+class FrontEnd:
+    frames: Frames
+    step: int
+    length: int
+    def __init__(self, config: Any, capacity: int, remembered: int = ...) -> None: ...
+    def reset(self) -> None: ...
+    def feed(self, source: Array) -> None: ...
+    def recall(self, first: int, end: int) -> Array: ...

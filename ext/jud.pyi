@@ -1,9 +1,0 @@
-from typing import Any
-
-from rtasr.ext.compensation import Compensation
-from rtasr.ext.projection import Projection
-from rtasr.storage import Array
-
-class Jud(Compensation):
-    def __init__(self, projection: Projection, tables: Any) -> None: ...
-    def noise_variation(self) -> Array: ...

@@ -1,0 +1,1 @@
+"""N-grams, and the guessing of pronunciations."""

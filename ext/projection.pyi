@@ -1,9 +1,0 @@
-from rtasr.ext.environment import Environment
-from rtasr.storage import Array
-
-class Projection:
-    dims: int
-    padded_dims: int
-    def __init__(self, filters: Array, transform: Array, center: Array) -> None: ...
-    def stacked(self, environment: Environment) -> Array: ...
-    def features(self, environment: Environment, first: int, end: int) -> Array: ...

@@ -1,4 +1,0 @@
-from rtasr.ext.viterbi import Viterbi
-from rtasr.storage import Array
-
-def lattice(search: Viterbi, beam: float) -> tuple[Array, Array] | None: ...

@@ -1,0 +1,1 @@
+"""Viterbi search and lattices."""

@@ -1,6 +1,0 @@
-from typing import Any
-
-from rtasr.ext.ngram import Ngrams
-from rtasr.storage import Array
-
-def best_graphones(ngrams: Ngrams, choices: Array) -> Any: ...

@@ -1,0 +1,1 @@
+"""A stream's loop: gate, VAD, endpointing and spotting."""

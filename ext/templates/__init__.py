@@ -1,0 +1,1 @@
+"""DTW and its frame distances."""

@@ -1,0 +1,1 @@
+"""How far a result is believed: its evidence, the classifier, and the fitting of that."""

@@ -1,0 +1,254 @@
+"""Listens for enrolled words: a quick pass over all templates as the audio comes, then a close look at the best."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import inf, log, log1p
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtasr import storage
+from rtasr.acoustic.model import SHIPPED
+from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.evidence import Evidence, signal_to_noise
+from rtasr.events import Alternative, Event, Word
+from rtasr.ext.stream.loop import Stream
+from rtasr.ext.stream.templates import TemplateWatcher
+from rtasr.ext.templates.distance import METRICS
+from rtasr.ext.templates.dtw import Dtw
+from rtasr.features.codebook import centroids, lbg
+from rtasr.storage import Array, require
+from rtasr.stream.listener import Listener, TalkContext, Verdict
+from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, average, mean_distances, padded
+
+CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
+SHORTLIST = 8  # words
+TALK_SHORTLIST = 2  # when there was more speech than any word has
+BLIND_SHORTLIST = 40  # when the quick pass matched nothing
+TAKES_COMPARED = 5  # of each
+SECOND_TAKE = 0.35  # its share in a word's cost
+MARGIN = 12  # frames
+SPOTTING_BACKGROUND = 0.45  # a frame must be at least this like the template to count for it
+LEAST_GAIN = 3.0
+WORST_SPAN = 10  # frames
+
+
+@dataclass(repr=False)
+class Options:
+    """The first pass prunes by each of band, ceiling, keep and beam that is not None."""
+
+    distance: str = "cosine"
+    power: float = 1.5  # of the Minkowski distance
+    band: int | None = None  # frames off the diagonal
+    ceiling: float | None = None  # on a path's cost above the background's
+    keep: int | None = 1000  # the best so many cells
+    beam: float | None = 8.0  # above the best path
+    codebook: int = 256  # codewords in the first pass; 0 for the frames themselves
+    rescore: bool = True  # the best words with their own frames; without it a template is a byte a frame
+    average: bool = True  # a word's takes into one template, for the first pass
+
+    def __post_init__(self) -> None:
+        require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
+        require(
+            all(value is None or 0 < value < 1e9 for value in (self.band, self.ceiling, self.keep, self.beam)),
+            "pruning limits must be positive",
+        )
+        require(
+            0 <= self.codebook <= 4096 and 1 <= self.power <= 10,
+            "the codebook must be 0 to 4096, and the power 1 to 10",
+        )
+
+
+@cache
+def shipped_confidence() -> Logistic:
+    return storage.load(CONFIDENCE_FILE, Logistic)
+
+
+class Prepared(NamedTuple):
+    """The words, made ready for matching. That takes a while, so listeners share it."""
+
+    names: list[str]
+    takes: list[list[Array]]
+    templates: list[Any]  # of all the words; a slice of one gives its rows
+    firsts: Array  # each word's first template
+    rows: Array  # of the quick pass
+    codes: Array  # each template frame's row
+    bounds: Array  # each template's first frame
+
+    @classmethod
+    def of(cls, space: Space, takes: dict[str, list[Array]], options: Options) -> "Prepared":
+        by_word = [[average(space, rows)] if options.average else rows for rows in takes.values()]
+        templates: list[Any] = [rows for word in by_word for rows in word]
+        rows, bounds = np.concatenate(templates), np.cumsum([0, *map(len, templates)], dtype="i4")
+        codes = np.arange(len(rows))
+        if 0 < options.codebook < len(rows):
+            codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
+            rows = centroids(rows, codes)
+        if not options.rescore:
+            parts = np.split(codes.astype("u1" if len(rows) <= 256 else "u4"), bounds[1:-1])
+            templates = [_Coded(rows, part) for part in parts]
+        firsts = np.cumsum([0, *map(len, by_word)])
+        return cls(list(takes), list(takes.values()), templates, firsts, rows, codes.astype("i4"), bounds)
+
+
+class TemplateListener(Listener):
+    def __init__(
+        self,
+        stream: Stream,
+        space: Space,
+        words: Prepared,
+        options: Options,
+        confidence: Logistic | None,
+        spotting: bool,
+    ) -> None:
+        self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
+        self.names, self.takes, self.templates, self.firsts, rows, codes, bounds = words
+        self.spreads, self.adds_takes = dict[int, float](), options.average and options.rescore
+        # The watcher's likeness follows the stream by itself, so it is not shared.
+        self.ranking, live = (Space(space.features, options.distance, options.power) for _ in range(2))
+        limits = {
+            name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None
+        }
+        background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
+        self.dtw = Dtw(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
+        self.longest = int(np.diff(bounds).max())
+        self.watcher: TemplateWatcher = TemplateWatcher(
+            stream.environment, self.dtw, rows, self.longest, spotting, LEAST_GAIN
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        self.context = TalkContext()
+
+    def conclude(self, insist: bool) -> Verdict | None:
+        watcher, seconds = self.watcher, self.space.features.frame_seconds
+        if not self.spots and self.context.postpones(self.stream, watcher, watcher.first_voice, watcher.last_voice):
+            return None
+        costs, starts, ends = self.dtw.results()
+        best = int(costs.argmin())
+        start, stop = watcher.start + int(starts[best]), watcher.start + int(ends[best])
+        first, end = (start, stop) if self.spots else (watcher.first_voice, watcher.last_voice)
+        if costs[best] == inf:
+            start, stop = first, min(end, first + 2 * self.longest)
+        self.stream.measure(start, stop)
+        window = (
+            max(watcher.start, min(start, max(first, start - 40)) - MARGIN),
+            min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN),
+        )
+        is_talk = not (insist or self.spots) and watcher.voiced > self.longest
+        count = TALK_SHORTLIST if is_talk else SHORTLIST if costs[best] < inf else BLIND_SHORTLIST
+        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[:count]
+        if verdict := self._compare(words.tolist(), costs, window):
+            return (
+                verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
+            )
+        return (
+            None
+            if self.spots
+            else Verdict(Event("rejected", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
+        )
+
+    def settle(self, verdict: Verdict, accepted: bool) -> None:
+        self.context.note(self.stream, self.watcher, verdict, accepted)
+
+    def _templates_of(self, word: int, quick_costs: Array) -> list[Array]:
+        """Its best in the quick pass; and its takes, if that had only their average."""
+        first, end = self.firsts[word : word + 2]
+        best = [self.templates[first + place][:] for place in np.argsort(quick_costs[first:end])[:TAKES_COMPARED]]
+        return best + self.takes[word][:TAKES_COMPARED] if self.adds_takes and self.takes[word][1:] else best
+
+    def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int]) -> Verdict | None:
+        environment = self.stream.environment
+        rows = self.space.projection.features(environment, *window)
+        chosen = [self._templates_of(word, quick_costs) for word in words]
+        templates = [template for own in chosen for template in own]
+        if self.stream.ended:  # a clip may be cut closer to the word than a template was
+            rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
+        self.space.likeness.follow(environment)
+        ranked = found = Comparison.of(self.space.likeness, rows, templates)
+        if self.ranking.distance != self.space.distance:  # the confidence is always judged by the cosine
+            self.ranking.likeness.follow(environment)
+            ranked = Comparison.of(self.ranking.likeness, rows, templates)
+        groups = np.split(np.arange(len(templates)), np.cumsum(list(map(len, chosen)))[:-1])
+        order = [
+            place for _, place in sorted((_word_cost(ranked.costs[group]), place) for place, group in enumerate(groups))
+        ]
+        order = [place for place in order if found.costs[groups[place]].min() < inf]
+        if not order:
+            return None
+        own = groups[order[0]]
+        best = int(own[found.costs[own].argmin()])
+        start, end = window[0] + int(found.starts[best]), min(window[0] + int(found.ends[best]), window[1])
+        start = min(start, end - 1)
+        gaps = [min(_word_cost(found.costs[groups[place]]) - found.costs[best], 1e3) / (end - start) for place in order]
+        facts = self._evidence(found, best, words[order[0]], gaps, len(templates[best])) | self._isolation(start, end)
+        seconds, confidence, name = self.space.features.frame_seconds, self.judge(facts), self.names[words[order[0]]]
+        times = round(start * seconds, 3), round(end * seconds, 3)
+        shares = np.exp(np.minimum(0, np.minimum.accumulate(gaps[0] - np.array(gaps)) * 30))
+        alternatives = [
+            Alternative(self.names[words[place]], confidence * float(share))
+            for place, share in zip(order, shares, strict=True)
+        ]
+        return Verdict(
+            Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives),
+            start,
+            end,
+            True,
+            facts,
+        )
+
+    def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
+        """`gaps` are the words' costs per frame above the best template's."""
+        distances = found.distances(self.space.likeness, best)
+        background = np.minimum(
+            self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND
+        )
+        distance = max(float(distances.mean()), 0.03)
+        snr = signal_to_noise(self.stream.environment)
+        size = log(len(distances) / 50)
+        worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
+        spread = self._spread(word)
+        facts = {
+            "distance": log(distance / 0.2),
+            "worst stretch": log(max(worst, 0.05) / 0.35),
+            "second take": min(gaps[0], 0.3),
+            "spread": log(spread / 0.2),
+            "contrast": float(background.mean()),
+            "stretch": abs(log(len(distances) / length)),
+            "length": size,
+            "snr": snr,
+            "distance by snr": log(distance / 0.2) * snr,
+            "rivals": float(len(gaps) > 1),
+            "margin": log1p(min(gaps[1] - gaps[0], 0.4) / distance) if len(gaps) > 1 and gaps[1] > gaps[0] else 0.0,
+            "choice": log(len(self.names)),
+        }
+        return facts | {"margin by choice": facts["margin"] * facts["choice"]}
+
+    def _isolation(self, start: int, end: int) -> Evidence:
+        level, speech = self.stream.environment.level, self.watcher.speech
+        if self.spots:  # a command may follow at once
+            return {"before": log1p(speech(start - 30, start, level) / 8), "after": 0.0, "talk": 0.0}
+        before, after = speech(0, start, level), speech(end, self.watcher.frame, level)
+        return {"before": log1p(before / 3), "after": log1p(after / 3), "talk": self.context.talk(start, level)}
+
+    def _spread(self, word: int) -> float:
+        """How far the word's own takes lie apart. It leaves the space following no environment."""
+        if word not in self.spreads:
+            takes = self.takes[word][:TAKES_COMPARED]
+            gaps = [mean_distances(self.space, take, takes[:i]).mean() for i, take in enumerate(takes) if i]
+            self.spreads[word] = max(float(np.mean([*gaps, 0.2])), 0.03)
+        return self.spreads[word]
+
+
+class _Coded:
+    def __init__(self, codebook: Array, codes: Array) -> None:
+        self.codebook, self.codes = codebook, codes
+
+    def __getitem__(self, frames: slice) -> Array:
+        return self.codebook[self.codes[frames]]
+
+
+def _word_cost(costs: Array) -> float:
+    """Mostly the best take's, and a little the second's."""
+    least = sorted(costs.tolist())
+    return least[0] + SECOND_TAKE * min(least[1] - least[0], 10) if len(least) > 1 and least[0] < inf else least[0]

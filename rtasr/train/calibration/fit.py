@@ -1,0 +1,77 @@
+"""Fits the confidences to trials on speakers that the model has not seen."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log as ln
+
+import numpy as np
+
+from rtasr.acoustic.model import Model
+from rtasr.confidence.classifier import Confidence, Logistic
+from rtasr.confidence.fitting import fit_logistic
+from rtasr.storage import Array
+from rtasr.train.calibration.trials import Outcome, Trials, run_trials
+from rtasr.train.corpus.shards import add_up, map_shards
+from rtasr.train.corpus.workspace import Workspace
+
+log = logging.getLogger(__name__)
+# At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
+# that people choose to wake a device with raise under half as many.
+FALSE_PER_KEYWORD_HOUR = 0.35
+COMMAND_ODDS = 0.15  # as a log: commands are a little likelier in use than in the trials
+LEAST_KEYWORD_HOURS = 20  # to set that rate from
+
+
+def calibrated(model: Model, work: Workspace) -> Model:
+    """The held-out shards must be aligned."""
+    if not work.held_out:
+        log.warning("nothing was held out, so the confidence is not calibrated")
+        return model
+    jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(2)]
+    return with_confidence(model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions)))
+
+
+def with_confidence(model: Model, trials: Trials) -> Model:
+    prior = Confidence()
+    command, word = _fit(trials.commands, prior.command), _fit(trials.words, prior.word)
+    command = replace(command, bias=command.bias + COMMAND_ODDS)
+    keyword = _fit(trials.keywords, prior.keyword, _balanced_by_length(trials.keywords))
+    if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
+        keyword = _at_false_rate(keyword, trials)
+    for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
+        right, wrong = ([judge(one.evidence) >= 0.5 for one in outcomes if one.right == side] for side in (True, False))
+        log.info(
+            "  %s: accepts %d of %d right results and %d of %d wrong ones",
+            name,
+            sum(right),
+            len(right),
+            sum(wrong),
+            len(wrong),
+        )
+    return replace(model, confidence=replace(model.confidence, command=command, keyword=keyword, word=word))
+
+
+def _fit(outcomes: Sequence[Outcome], prior: Logistic, weights: Array | None = None) -> Logistic:
+    return fit_logistic([one.evidence for one in outcomes], [one.right for one in outcomes], prior, weights=weights)
+
+
+def _balanced_by_length(outcomes: Sequence[Outcome]) -> Array:
+    """Short keywords raise far more false candidates. Left so, the fit would simply never believe a short one."""
+    lengths = np.unique([round(3 * one.evidence["length"]) for one in outcomes], return_inverse=True)[1]
+    right = np.array([one.right for one in outcomes], bool)
+    hits, others = np.bincount(lengths, right), np.bincount(lengths, ~right)
+    return np.where(right, 1, np.minimum(1, 10 * (hits + 1) / (others + 1))[lengths])
+
+
+def _at_false_rate(judge: Logistic, trials: Trials) -> Logistic:
+    worst: dict[tuple[object, ...], float] = {}
+    for evidence, right, occasion in trials.keywords:
+        if not right and evidence["length"] >= 0:
+            worst[occasion] = max(worst.get(occasion, 1e-9), judge(evidence))
+    hits = [one.evidence["length"] >= 0 for one in trials.keywords if one.right]
+    allowed = round(FALSE_PER_KEYWORD_HOUR * trials.keyword_hours * np.mean(hits or [False]))
+    if len(worst) <= allowed:
+        return judge
+    edge = min(sorted(worst.values())[-1 - allowed], 1 - 1e-9)
+    return replace(judge, bias=judge.bias - ln(edge / (1 - edge)))

@@ -1,0 +1,1 @@
+"""Training speech: its shards, alignments and augmentation."""

@@ -1,0 +1,1 @@
+"""MMI, MPE and MSFA on lattices, with data selection."""

@@ -1,0 +1,1 @@
+"""Maximum-likelihood training of the GMM-HMM, and its noise tables."""
