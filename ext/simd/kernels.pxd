@@ -7,11 +7,20 @@ cdef extern from "kernels.h" nogil:
         BATCH
         MAX_DIMS
         FFT_SIZE
+        MAX_INPUTS
+        DEPTH_STEP
+        WEIGHT_OFFSET
     const float TYPICAL
 
     ctypedef struct ShortMoments:
         int16_t pairs[BATCH][MAX_DIMS][2]
         float scales[BATCH]
+
+    ctypedef struct DenseLayer:
+        int inputs, depth, width
+        const uint8_t *weights
+        const float *scales
+        const float *biases
 
     ctypedef struct Kernels:
         const char *name
@@ -27,6 +36,7 @@ cdef extern from "kernels.h" nogil:
         void (*fold)(const int8_t *, const int8_t *, const float *, const uint8_t *, const float *, int,
                      float *) noexcept nogil
         void (*accumulate)(const float *, const float *, int, float *) noexcept nogil
+        void (*dense)(const DenseLayer *, const float *, int, int, float *, int, int, int) noexcept nogil
 
 cdef const Kernels *simd
 cdef void *grow(void *items, Py_ssize_t *capacity, Py_ssize_t needed, size_t size) except NULL nogil

@@ -9,13 +9,13 @@ import numpy as np
 
 
 cdef extern from "kernels.h":
-    const Kernels *widest_kernels(int lanes)
+    const Kernels *widest_kernels(int lanes, bint dot)
 
 LANES = {"sse": 4, "neon": 4, "avx2": 8, "avx512": 16}
 _cap = os.environ.get("RTASR_SIMD", "").lower() or "avx512"
 if _cap not in LANES:
     raise ImportError(f"RTASR_SIMD is {_cap!r}; it must be one of {', '.join(LANES)}")
-simd = widest_kernels(LANES[_cap])
+simd = widest_kernels(LANES[_cap], True)
 KERNELS = simd.name.decode()
 
 
@@ -43,7 +43,7 @@ def matrix(values, int multiple=BLOCK, dtype=np.float32):
 
 
 cdef void *grow(void *items, Py_ssize_t *capacity, Py_ssize_t needed, size_t size) except NULL nogil:
-    """Room for `needed` items. It doubles, so a loop soon stops allocating."""
+    """Space for `needed` items. It doubles, so a loop soon stops allocating."""
     if items != NULL and needed <= capacity[0]:
         return items
     needed = max(needed, 2 * capacity[0], 64)

@@ -1,7 +1,7 @@
-"""Each kernel against float64, at every width that this machine can run, and for NEON under emulation."""
+"""Each kernel against float64, at every width that this machine runs, from each compiler, and on emulated ARM."""
 
+import functools
 import os
-import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -22,16 +22,26 @@ KERNELS = [
     "widen",
     "fold",
     "accumulate",
+    "dense",
 ]
 # Calls one entry of the table on arguments from standard input, and writes its arrays back.
 DRIVER = """
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#ifdef PORTABLE
+#undef __x86_64__
+#undef __aarch64__
+#undef __ARM_NEON
+#endif
 #include "kernels.h"
 int main(int count, char **words) {
-    const Kernels *kernels = widest_kernels(atoi(words[1]));
-    long head[17], a[8] = {0};
-    if (count == 2) return puts(kernels->name) < 0;
+    int lanes = atoi(words[1]);
+    const Kernels *kernels = widest_kernels(lanes, atoi(words[2]));
+    int64_t head[17];
+    long a[8] = {0};
+    if (count == 3) return printf("%s%s", kernels->name, kernels == widest_kernels(lanes, 0) ? "" : "+dot") < 0;
     if (!fread(head, sizeof head, 1, stdin)) return 1;
     for (int i = 0; i < 8; i++) {
         a[i] = head[9 + i];
@@ -39,39 +49,59 @@ int main(int count, char **words) {
         if (data && fread(data, head[1 + i], 1, stdin)) a[i] += (long)data;
     }
     typedef void (*Kernel)(long, long, long, long, long, long, long, long);
-    ((const Kernel *)kernels)[head[0]](a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+    Kernel kernel = ((const Kernel *)kernels)[head[0]];
+    if (kernel == (Kernel)kernels->dense) {
+        const int *n = (int *)a[0];
+        uint8_t *weights = (uint8_t *)a[1];
+        for (int i = 0; i < head[2]; i++) weights[i] += WEIGHT_OFFSET;
+        DenseLayer layer = {n[0], n[1], n[2], weights, (float *)a[2], (float *)a[3]};
+        kernels->dense(&layer, (float *)a[4], n[3], n[4], (float *)a[5], n[5], a[6], a[7]);
+    } else
+        kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
     for (int i = 0; i < 8; i++) if (head[1 + i]) fwrite((char *)a[i] - head[9 + i], head[1 + i], 1, stdout);
     return 0;
 }
 """
+ARM64 = "aarch64-linux-gnu-gcc -static"
+ARM32 = "arm-linux-gnueabihf-gcc -static -march=armv7-a -mfpu=neon -funsafe-math-optimizations -fno-associative-math"
+# For each build: its compiler, its emulator, the most lanes, and the kernels that it must then choose.
+BUILDS = {
+    "sse": ("cc", "", 4, "sse"),
+    "avx2": ("cc", "", 8, "avx2"),
+    "avx512": ("cc", "", 16, "avx512"),
+    "vnni": ("cc", "", 16, "avx512+dot"),
+    "portable": ("cc -DPORTABLE", "", 4, "portable"),
+    "gcc-11": ("gcc-11", "", 4, "sse"),
+    "clang": ("clang", "", 8, "avx2"),
+    "cortex-a53": (ARM64, "qemu-aarch64-static -cpu cortex-a53", 4, "neon"),
+    "cortex-a76": (ARM64, "qemu-aarch64-static -cpu cortex-a76", 4, "neon+dot"),
+    "cortex-a7": (ARM32, "qemu-arm-static -cpu cortex-a7", 4, "neon"),
+}
 
 
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    (folder / "driver.c").write_text(DRIVER)
-
-    def compile_with(compiler, *flags):
-        if not (folder / compiler).exists():
-            subprocess.run(
-                [compiler, "-O3", *flags, f"-I{HEADER}", folder / "driver.c", "-o", folder / compiler], check=True
-            )
-        return folder / compiler
+    @functools.cache
+    def compile_with(compiler):
+        driver = tmp_path_factory.mktemp("kernels") / "driver"
+        command = [*compiler.split(), "-O3", f"-I{HEADER}", "-xc", "-", "-o", driver]
+        subprocess.run(command, input=DRIVER, text=True, check=True)
+        return driver
 
     return compile_with
 
 
-@pytest.fixture(scope="module", params=["sse", "avx2", "avx512", "neon"])
+@pytest.fixture(scope="module", params=BUILDS)
 def call(request, build):
-    name = request.param
-    if name == "neon" and platform.machine() not in ("aarch64", "arm64"):
-        if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64-static")):
+    compiler, emulator, lanes, name = BUILDS[request.param]
+    for tool in compiler.split()[:1] + emulator.split()[:1]:
+        if not shutil.which(tool):
             assert not os.environ.get("RTASR_CI")
-            pytest.skip("needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user-static")
-        program = ["qemu-aarch64-static", build("aarch64-linux-gnu-gcc", "-static"), "4"]
-    else:
-        program = [build("cc"), {"avx2": "8", "avx512": "16"}.get(name, "4")]
-    if subprocess.check_output(program, text=True).strip() != name:
+            pytest.skip(f"needs {tool}")
+    # An emulated CPU is always offered dot products, so that it must find out for itself whether it has them.
+    program = [*emulator.split(), build(compiler), str(lanes), str(int(bool(emulator) or name.endswith("+dot")))]
+    if subprocess.check_output(program, text=True) != name:
+        assert not emulator
         pytest.skip(f"this CPU has no {name}")
 
     def run(kernel, *arguments, skip=0):
@@ -187,3 +217,28 @@ def test_accumulate(call, random):
     frames, posteriors, sums = random.normal(size=(4, 39)), random.random((4, 16)), random.normal(size=(79, 16))
     expected = sums + np.hstack([np.ones((4, 1)), frames, frames**2]).T @ posteriors
     np.testing.assert_allclose(call("accumulate", moments_of(frames), posteriors, 39, sums)[-1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "width", "relu", "add"),
+    [(1, 1, 16, 0, 0), (37, 45, 80, 1, 1), (6, 1024, 64, 1, 0), (4, 16, 48, 0, 1)],
+)
+def test_dense_is_exact_on_integers_even_the_largest(call, random, rows, inputs, width, relu, add):
+    x, weights = random.integers(-63, 64, (rows, inputs + 3)), random.integers(-127, 128, (inputs, width))
+    x[:, :2], x[:, inputs:] = (127, 0), 1000  # so that the step is 1; and what lies between rows must not count
+    x[0, 2:inputs], weights[:, :2] = np.resize([63, 64, -127, 0, -64, -63], max(inputs - 2, 0)), (127, -127)
+    depth = -(-inputs // 8) * 8
+    packed = np.pad(weights, [(0, depth - inputs), (0, 0)]).reshape(-1, 4, width // 16, 16).transpose(2, 0, 3, 1)
+    scales, biases = 2.0 ** random.integers(-2, 1, width), 1.0 * random.integers(-99, 99, width)
+    sizes, before = np.array([inputs, depth, width, inputs + 3, rows, width + 5], "i4"), np.ones((rows + 3, width + 5))
+    out = call("dense", sizes, packed.astype("i1"), scales, biases, 1.0 * x, before, relu, add)[-1]
+    expected = x[:, :inputs] @ weights * scales + biases
+    before[:rows, :width] = add + (np.maximum(expected, 0) if relu else expected)
+    np.testing.assert_array_equal(out, before)
+
+
+def test_dense_does_not_saturate_when_neighbours_both_round_up(call):
+    x, weights = np.outer([1, -1, 0], np.ones(8)), np.full((8, 16), 127, "i1")
+    sizes = np.array([8, 8, 16, 8, 3, 16], "i4")
+    out = call("dense", sizes, weights, np.ones(16), np.zeros(16), x, np.ones((3, 16)), 0, 0)[-1]
+    np.testing.assert_allclose(out, x @ weights, rtol=0.0079)
