@@ -23,6 +23,7 @@ COMMANDS = [
     "make it warmer", "hey computer", "hey computer lights off", "I asked the computer about the weather today",
     "the train to the city was late again this morning", "banana", "stop", "with milk", "one large coffee",
 ]  # fmt: skip
+OF_A_HOUSE = ["kitchen light", "off", "turn on the banana"]
 TAUGHT = ["kitchen", "window", "radio", "umbrella"]  # four takes each
 
 
@@ -43,6 +44,7 @@ def main() -> None:
         takes = [(text, 1.15) for text in COMMANDS] + [
             (word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)
         ]
+        takes += [(text, 1.15) for text in OF_A_HOUSE]
         for number, (text, pace) in enumerate(takes if speaker == "john" else takes[: len(COMMANDS)]):
             audio, name = speak(voice, text, pace), f"{speaker}-{number:02}.ogg"
             soundfile.write(folder / name, audio, RATE)

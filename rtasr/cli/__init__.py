@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 COMMANDS = {
     "listen": "recognise commands from a microphone",
@@ -24,12 +24,30 @@ COMMANDS = {
 }
 EXTRAS = {
     "train": ("joblib", "scipy", "matplotlib", "distributed"),
-    "serve": ("uvloop", "wyoming", "websockets", "zeroconf"),
+    "serve": ("uvloop", "wyoming", "websockets", "zeroconf", "home_assistant_intents"),
     "neural": ("torch",),
 }
 
 
+class _StoreOne(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        if flag and (earlier := getattr(args, self.dest)) not in (self.default, value):
+            print(f"warning: {flag} takes one value, so {str(earlier)!r} is not used", file=sys.stderr)
+        setattr(args, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, *names: Any, **options: Any) -> None:
+        super().__init__(*names, **options)
+        for name in (None, "store"):
+            self.register("action", name, _StoreOne)
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """`given` holds the names of the options that differ from their defaults."""
+        args = self.parse_intermixed_args(arguments)
+        args.given = {name for name, value in vars(args).items() if value != self.get_default(name)}
+        return args
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
@@ -49,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if name in arguments[:1]:  # only its own code loads
                 module = import_module(f"rtasr.cli.{name.replace('-', '_')}")
                 module.configure(command)
-                return module.run(command.parse_intermixed_args(arguments[1:])) or 0
+                return module.run(command.parse(arguments[1:])) or 0
         parser.parse_args(arguments)
         return 2
     except KeyboardInterrupt:

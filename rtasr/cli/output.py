@@ -31,6 +31,13 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def note_unused(args: Namespace, when: str, *names: str) -> None:
+    """Names those of the options that were given in vain."""
+    for name in names:
+        if name in args.given:
+            note(f"warning: --{name.replace('_', '-')} has no effect {when}")
+
+
 def note_guesses(guessed: Mapping[str, list[str]]) -> None:
     if guessed:
         shown = ", ".join(list(guessed)[:5]) + (f" and {len(guessed) - 5} more" if len(guessed) > 5 else "")

@@ -5,13 +5,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rtasr.acoustic.model import Model
 from rtasr.audio.samples import check_rate
 from rtasr.events import Event
+from rtasr.language.grammar import Grammar
+from rtasr.language.pronouncer import WILDCARD
 from rtasr.recognizer import Recognizer
 from rtasr.storage import require
 
@@ -31,11 +33,39 @@ class Limits:
         require(self.clients > 0 and self.message > 0 and self.idle > 0, "the server's limits must be positive")
 
 
+class AudioFormat(NamedTuple):
+    rate: float
+    width: int = 2  # bytes a sample
+    channels: int = 1
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.width * self.channels
+
+    def checked(self) -> "AudioFormat":
+        check_rate(self.rate)
+        require(
+            type(self.width) is type(self.channels) is int and 1 <= self.width <= 4 and 1 <= self.channels <= 32,
+            "audio must have 1 to 4 bytes a sample and 1 to 32 channels",
+        )
+        return self
+
+
 class Service:
+    """With a target of None, nothing is understood until `set_target`."""
+
     def __init__(self, target: Any, options: dict[str, Any], limits: Limits) -> None:
         self.target, self.limits, self._clients = target, limits, 0
+        self.guessed: dict[str, list[str]] = {}
         self.options: dict[str, Any] = options | {"model": Model.load(options.get("model"))}
-        self.guessed = self.recognizer().guessed  # compiles once, and fails before anyone connects
+        if target is None:
+            self.recognizer(target=Grammar([WILDCARD]))  # a wrong option fails before anyone connects
+        else:
+            self.set_target(target)
+
+    def set_target(self, target: Any) -> None:
+        """Compiles it first, so that no client waits for that, and a failure leaves the old one."""
+        self.guessed, self.target = self.recognizer(target=target).guessed, target
 
     def recognizer(self, rate: float = 16000, **changes: Any) -> Recognizer:
         options = self.options | changes
@@ -54,21 +84,13 @@ class Service:
 class Feeder:
     """Takes PCM bytes, which may stop in the middle of a sample."""
 
-    def __init__(self, recognizer: Recognizer, width: int = 2, channels: int = 1) -> None:
-        self.recognizer, self.width, self.channels, self._rest = recognizer, width, channels, b""
+    def __init__(self, recognizer: Recognizer, form: AudioFormat) -> None:
+        self.recognizer, self.form, self._rest = recognizer, form, b""
         self.seconds = 0.0  # fed so far
         self._turn = 0.0  # seconds of it used
 
-    @staticmethod
-    def check(rate: Any, width: Any = 2, channels: Any = 1) -> None:
-        check_rate(rate)
-        require(
-            type(width) is type(channels) is int and 1 <= width <= 4 and 1 <= channels <= 32,
-            "audio must have 1 to 4 bytes a sample and 1 to 32 channels",
-        )
-
     async def feed(self, data: bytes) -> list[Event]:
-        data, frame, rate = self._rest + data, self.width * self.channels, self.recognizer.sample_rate
+        data, frame, rate = self._rest + data, self.form.frame_bytes, self.form.rate
         whole, turn, events = len(data) - len(data) % frame, int(TURN_SECONDS * rate) * frame, []
         self._rest, self.seconds = data[whole:], self.seconds + whole / frame / rate
         for first in range(0, max(whole, 1), turn):
@@ -81,13 +103,19 @@ class Feeder:
         return events
 
     def _samples(self, data: bytes) -> Any:
-        if self.width == 3:
+        _, width, channels = self.form
+        if width == 3:
             data = np.pad(np.frombuffer(data, "u1").reshape(-1, 3), [(0, 0), (1, 0)]).tobytes()
-        samples = np.frombuffer(data, SAMPLE_TYPES[self.width])
-        return samples if self.channels == 1 else samples.reshape(-1, self.channels)
+        samples = np.frombuffer(data, SAMPLE_TYPES[width])
+        return samples if channels == 1 else samples.reshape(-1, channels)
+
+
+def address(name: Any) -> str:
+    """Of a socket or its peer, which may have gone already."""
+    host, port = name[:2] if name else ("?", 0)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def announce(scheme: str, sockets: Any) -> None:
     for socket in sockets:
-        host, port = socket.getsockname()[:2]
-        log.info("serving on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
+        log.info("serving on %s://%s", scheme, address(socket.getsockname()))

@@ -1,12 +1,20 @@
+import asyncio
 import json
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import soxr
-from websockets import ConnectionClosed, InvalidStatus
+import websocket
+from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
+from rtasr import Recognizer
+from rtasr.serve.service import Limits, Service
+from rtasr.serve.vosk import serve_vosk
 from tests.helpers import PHRASES, RATE, hear, pcm, phrase_options, scene
+from tests.serve.conftest import free_port
 
 
 def converse(uri, *messages, **config):
@@ -47,27 +55,82 @@ def test_the_default_rate_reset_and_alternatives(serve):
     assert first["text"] == second["text"] == "play some music"
     assert second["result"][0]["start"] == pytest.approx(len(narrow) / 8000 + first["result"][0]["start"], abs=0.03)
     assert converse(uri, narrow, words=0)[-1] == {"text": "play some music"}
-    best = converse(uri, narrow, max_alternatives=3)[-1]["alternatives"][0]
+    best = converse(uri, narrow, max_alternatives="3")[-1]["alternatives"][0]
     assert best["text"] == "play some music" and set(best["result"][0]) == {"word", "start", "end"}
 
 
-def test_the_words_of_a_phrase_list_recombine(serve):
-    replies = converse(
-        serve("ws", "--phrase=go"),
-        scene(0.5, "open the door"),
-        sample_rate=16000,
-        phrase_list=["the lights door", "open close", "[unk]"],
-    )
-    assert replies[-1]["text"] == "open the door"
+def test_the_words_of_a_phrase_list_recombine_until_it_is_emptied(serve):
+    uri, audio = serve("ws", "--phrase=lights on"), scene(0.5, "open the door")
+    listed = {"sample_rate": 16000, "phrase_list": ["the lights door", "open close 你好", "[unk]"]}
+    assert converse(uri, audio, **listed)[-1]["text"] == "open the door" and uri.logged("pronounced: ['你好']")
+    assert "door" not in converse(uri, audio, sample_rate=16000, phrase_list=["你好"])[-1]["text"]
+    with connect(uri, proxy=None) as socket:
+        for message in (listed, {"phrase_list": []}):
+            socket.send(json.dumps({"config": message}))
+        socket.send(pcm(scene(0.5, "lights on", 1.5)).tobytes())
+        assert json.loads(socket.recv(20))["text"] == "lights on"
 
 
-def test_a_web_page_is_refused_unless_allowed(serve):
+def test_a_phrase_list_is_limited_by_what_must_be_said(serve):
+    uri = serve("ws", "--phrase=go")
+    numbers = [str(123_456_789 + 7919 * step) for step in range(2000)]
+    invented = ["zorb" + number[3:].translate(str.maketrans("0123456789", "aeioubdklm")) for number in numbers]
+    for words in (numbers, invented):
+        with pytest.raises(ConnectionClosed, match="phrase_list"):
+            converse(uri, phrase_list=words)
+
+
+def test_programs_are_served_and_web_pages_refused_unless_allowed(serve):
     uri = serve("ws", "--phrase=go", "--allow-origin=https://home.example")
-    with pytest.raises(InvalidStatus, match="403"):
-        connect(uri, origin="https://evil.example", proxy=None)
-    with connect(uri, origin="https://home.example", proxy=None) as socket:
+    local, rebound = f"localhost:{uri.port}", f"evil.example:{uri.port}"
+
+    def ask(**headers):
+        client = websocket.create_connection(uri, 20, http_no_proxy=["*"], **headers)
+        client.send_binary(b"\0\0")
+        assert json.loads(client.recv()) == {"partial": ""}
+        client.close()
+
+    ask()  # this library sends the server's own address as its origin
+    ask(host=local, origin=f"http://{local}")
+    ask(origin="https://home.example")
+    for headers in (
+        {"origin": "http://127.0.0.1:1"},
+        {"origin": "null"},
+        {"host": rebound, "origin": f"http://{rebound}"},
+    ):
+        with pytest.raises(websocket.WebSocketBadStatusException, match="403"):
+            ask(**headers)
+        assert uri.logged(f"comes from {headers['origin']!r}")
+
+
+def test_a_client_that_only_pings_stays_and_ctrl_c_is_quiet(serve):
+    uri = serve("ws", "--phrase=go", "--idle-timeout=1")
+    with connect(uri, proxy=None) as socket:
+        for _ in range(15):
+            socket.ping()
+            time.sleep(0.1)
         socket.send(b"\0\0")
-        assert json.loads(socket.recv()) == {"partial": ""}
+        assert json.loads(socket.recv(20)) == {"partial": ""}
+        uri.process.send_signal(signal.SIGINT)
+        assert uri.process.wait(30) == 130
+    uri.reader.join()
+    assert len(uri.log) == 1
+
+
+def test_an_internal_error_is_logged(monkeypatch, caplog):
+    async def main():
+        server = asyncio.create_task(serve_vosk(service, "127.0.0.1", port := free_port()))
+        while "serving on" not in caplog.text:
+            await asyncio.sleep(0.01)
+        with pytest.raises(ConnectionClosed, match="1011"):
+            await asyncio.to_thread(converse, f"ws://127.0.0.1:{port}", scene(0.1))
+        server.cancel()
+
+    service = Service(["go"], {}, Limits())
+    monkeypatch.setattr(Recognizer, "feed", lambda *_: {}["a bug"])
+    caplog.set_level("INFO")
+    asyncio.run(main())
+    assert "KeyError: 'a bug'" in caplog.text
 
 
 def test_each_limit_closes_with_its_reason(serve):
@@ -87,3 +150,4 @@ def test_each_limit_closes_with_its_reason(serve):
                 with connect(uri, proxy=None) as surplus, pytest.raises(ConnectionClosed, match="full"):
                     surplus.recv(5)
             socket.recv(5)
+    assert all(map(uri.logged, [*bad.values(), "full"]))
