@@ -79,7 +79,7 @@ def transcribe(
         search = decoder.viterbi(compiled.graph, compiled.ngrams)
         decoder.decode(search, model.features.measured(model.features.analyse(audio)))
         if found := decoder.lattice(search):
-            opinions.append(decoder.hypotheses(found, HYPOTHESES, compiled.ngrams))
+            opinions.append(decoder.n_best(found, HYPOTHESES, compiled.ngrams))
     if not opinions:
         return ""
     words = [compiled.words[word] for word in METHODS.get(method, METHODS["posteriors"])(opinions)]

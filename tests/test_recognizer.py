@@ -300,7 +300,7 @@ def test_endless_talk_keeps_memory_flat_and_results_coming(target):
     counts, sizes = [], []
     for _ in range(12):
         counts.append(sum(event.kind == "final" for event in recognizer.feed(audio)))
-        sizes.append((tracemalloc.get_traced_memory()[0], recognizer._commands.watcher.search.recorded))
+        sizes.append((tracemalloc.get_traced_memory()[0], recognizer.dialogue.commands.watcher.search.recorded))
     tracemalloc.stop()
     assert min(counts) >= (1 if target is PHRASES else 5)
     assert sizes[-1][0] - sizes[2][0] < 50_000 and max(records for _, records in sizes) < 100_000

@@ -25,7 +25,7 @@ def transcriber(model: Model, language: LanguageModel) -> Transcriber:
 
     def transcribe(samples: Array) -> list[str]:
         decoder.decode(search, model.features.measured(model.features.analyse(samples)))
-        best = decoder.hypotheses(decoder.lattice(search), 1, target.ngrams)
+        best = decoder.n_best(decoder.lattice(search), 1, target.ngrams)
         return [target.words[word] for one in best for word in one.words]
 
     return transcribe

@@ -38,7 +38,7 @@ def accuracy(model: Model, compensation: str, clips: Sequence[Clip]) -> float:
     search = decoder.viterbi(target.graph)
     for clip in clips:
         decoder.decode(search, model.features.measured(model.features.analyse(clip.samples)))
-        best = decoder.hypotheses(decoder.lattice(search), 1)
+        best = decoder.n_best(decoder.lattice(search), 1)
         right += [" ".join(target.words[word] for word in one.words) for one in best] == [clip.text]
     return 100 * right / len(clips)
 

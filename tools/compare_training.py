@@ -48,7 +48,7 @@ class Lattices:
                 scorer.adapt(environment)
                 lattice = Lattice(lattice.segments.copy(), lattice.links)
                 lattice.segments["acoustic"] = rescore(scorer, lattice.segments)
-            yield [self.decoder.hypotheses(lattice, wanted, self.target.ngrams)] if lattice else []
+            yield [self.decoder.n_best(lattice, wanted, self.target.ngrams)] if lattice else []
 
     def errors(self, models: Sequence[Model], method: str | None = None) -> list[int]:
         each = zip(*(self.opinions(model, HYPOTHESES if method else 1) for model in models), strict=True)

@@ -13,17 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rtasr import Templates, storage
+from rtasr import Recognizer, Templates, storage
 from rtasr.audio.manifest import Utterance, read_corpus
 from rtasr.audio.samples import RATE
 from rtasr.confidence.classifier import Logistic
-from rtasr.confidence.fitting import fit_logistic
+from rtasr.confidence.fitting import Outcome, acceptance, fit_confidence
 from rtasr.storage import Array
 from rtasr.stream.templates import CONFIDENCE_FILE
-from rtasr.train.calibration.trials import Outcome
 from rtasr.train.corpus.augment import Augmenter
 from rtasr.train.corpus.shards import map_shards
-from rtasr.witness import Witness
 from tools import english
 
 Takes = dict[str, list[Array]]
@@ -84,10 +82,10 @@ def trials(job: tuple[int, dict[str, list[Utterance]]], talk: Sequence[Utterance
             said.append(
                 ("", random.choice([joined(joined(before, word), after), joined(before, word), joined(word, after)]))
             )
-        witness = Witness(templates, threshold=1)
+        dialogue = Recognizer(templates, threshold=1).dialogue
         for name, samples in [*said, *(("", sentence) for sentence in random.sample(sentences, 2))]:
             heard = samples if random.random() < CLEAN_SHARE else augmenter(np.pad(samples, RATE // 2)).samples
-            verdicts = witness.verdicts(heard)
+            verdicts = dialogue.verdicts(heard)
             matches = [one for one in verdicts if one.event.text == name]
             outcomes += [Outcome(one.evidence, False) for one in verdicts if one.event.text != name]
             outcomes += (
@@ -110,13 +108,8 @@ def main() -> None:
             for found in map_shards("trials", trials, list(enumerate(speakers)), talk, args.corpora)
             for one in found
         ]
-    evidence, right = [one.evidence for one in outcomes], np.array([one.right for one in outcomes])
-    judge = fit_logistic(evidence, right.tolist(), Logistic.of(0))
-    accepted = np.array([judge(one) >= 0.5 for one in evidence])
-    print(
-        f"accepts {accepted[right].mean():.1%} of {right.sum()} right results "
-        f"and {accepted[~right].mean():.1%} of {(~right).sum()} wrong ones"
-    )
+    judge = fit_confidence(outcomes, Logistic.of(0))
+    print(acceptance(judge, outcomes))
     storage.save(args.out, judge)
 
 

@@ -14,6 +14,7 @@ cdef class Gate:
     cdef float opening[GROUPS]      # the loudest so far, in the stream's first second
     cdef int64_t heard              # frames with sound
     cdef readonly int64_t origin    # the first of them
+    cdef float rise, swings
     cdef int rising
 
     cdef void reset(self) noexcept nogil

@@ -5,8 +5,6 @@ from libc.math cimport fabsf
 
 import numpy as np
 
-cdef float RISE = 0.7        # nats above the floor, plus SWINGS times the usual swing
-cdef float SWINGS = 1.8
 cdef int RISING_FRAMES = 3
 cdef int OPENING_FRAMES = 100
 cdef float OPENING_FALL = 2  # a stream that falls this far began in the middle of a sound
@@ -14,7 +12,8 @@ cdef float OPENING_FALL = 2  # a stream that falls this far began in the middle 
 
 @cython.final
 cdef class Gate:
-    def __init__(self, FrontEnd front not None):
+    def __init__(self, FrontEnd front not None, float rise, float swings):
+        self.rise, self.swings = rise, swings
         self.front, self.onsets = front, np.zeros(front.frames.mask + 1, np.uint8)
         self.reset()
 
@@ -40,7 +39,7 @@ cdef class Gate:
         rate = max(<float>1 / (self.heard + 1), 0.04)
         for band in range(GROUPS):
             self.smooth[band] += 0.4 * (self.front.energies[band] - self.smooth[band])
-            excess, limit = self.smooth[band] - self.floor[band], RISE + SWINGS * self.swing[band]
+            excess, limit = self.smooth[band] - self.floor[band], self.rise + self.swings * self.swing[band]
             above |= excess > limit
             self.floor[band] += excess * (rate if excess > 0 else max(rate, 0.1))
             if fabsf(excess) < limit:

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from rtasr.ext.features.environment cimport Environment
+from rtasr.ext.stream.endpoint cimport Endpointer, PeakPicker
 
 cpdef enum Signal:
     NOTHING     # go on
@@ -10,12 +11,27 @@ cpdef enum Signal:
     DEADLINE    # the stream has reached it with the gate closed
 
 
+cdef struct Settings:   # those of rtasr/settings.py that the loops read, with times in frames
+    float steady_range, level_moved, noise_moved, misjudged, noisy_snr, rival_beam
+    float voice_bias, evidence_step, evidence_needed, evidence_most
+    int gate_lead, gate_delay, cold_start, bare_word, noise_before, noise_span, level_span, steady_span, young
+    int least_speech, search_lead, least_listen, no_match_wait, half_word_wait, longest_utterance
+    int peak_wait, longest_keyword
+
+
 cdef class Watcher:
+    cdef Settings settings
     cdef Environment environment
     cdef readonly int64_t start, frame  # of the search, and the next frame to search
     cdef int64_t onset                  # of the sound that opened the gate
     cdef public int64_t earliest        # no search starts before it
+    cdef public int64_t not_before      # a decision that has been put off
+    cdef readonly int64_t first_voice, last_voice
+    cdef readonly int voiced
+    cdef readonly Endpointer endpointer  # or None, when it spots words inside other talk
+    cdef readonly PeakPicker peaks
 
+    cdef void note_voice(self) noexcept nogil
     cdef int64_t needs(self) noexcept nogil
     cdef int adapt(self) except -1 nogil
     cdef int begin(self) except -1 nogil

@@ -4,6 +4,7 @@ from typing import Any
 
 from rtasr.ext.features.environment import Environment
 from rtasr.ext.features.frontend import FrontEnd
+from rtasr.ext.stream.endpoint import Endpointer, PeakPicker
 
 class Signal(IntEnum):
     NOTHING = ...
@@ -16,6 +17,15 @@ class Watcher:
     start: int
     frame: int
     earliest: int
+    not_before: int
+    first_voice: int
+    last_voice: int
+    voiced: int
+    endpointer: Endpointer | None
+    peaks: PeakPicker
+    @property
+    def exhausted(self) -> bool: ...
+    def speech(self, first: int, end: int, level: float) -> float: ...
 
 class Stream:
     front: FrontEnd
@@ -23,7 +33,9 @@ class Stream:
     watcher: Watcher
     open: bool
     deadline: int
-    def __init__(self, front: FrontEnd, environment: Environment) -> None: ...
+    settings: Any
+    seconds: float
+    def __init__(self, front: FrontEnd, environment: Environment, settings: Any, seconds: float) -> None: ...
     def reset(self) -> None: ...
     @property
     def ended(self) -> bool: ...

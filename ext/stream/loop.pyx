@@ -13,28 +13,24 @@ from rtasr.ext.features.frontend cimport FrontEnd, Samples, open_samples
 from rtasr.ext.stream.gate cimport Gate
 from rtasr.ext.simd.kernels cimport MAX_DIMS
 
-# In frames.
-cdef int LEAD = 20              # replayed from before an onset, so that weak first sounds survive
-cdef int DELAY = 16             # waited after an onset, to hear how loud the talker is
-cdef int COLD = 100             # an onset so soon may belong to a word that the stream began in
-cdef int BARE_WORD = 45         # a stream so short has no room for noise beside its word
-cdef int NOISE_BEFORE = 150     # of an onset
-cdef int NOISE_SPAN = 500
-cdef int LEVEL_SPAN = 300
-cdef int STEADY_SPAN = 80       # no speech is steady for so long
-cdef int YOUNG = 150            # a search this short starts again when the environment turns out different
-# In nats.
-cdef float STEADY_RANGE = 0.9
-cdef float LEVEL_MOVED = 0.7
-cdef float NOISE_MOVED = 0.5
-cdef float MISJUDGED = 1.6
-
 
 cdef class Watcher:
     """A search that follows a stream while the gate is open."""
 
-    def __init__(self, Environment environment not None):
-        self.environment = environment
+    def __init__(self, Stream stream not None, rules=None):
+        self.environment, self.settings, self.peaks = stream.environment, stream.tracking, PeakPicker()
+        self.endpointer = Endpointer(rules, stream.seconds) if rules else None
+
+    @property
+    def exhausted(self):
+        """Whether the search cannot go on."""
+        return self.frame - self.start >= self.settings.longest_utterance
+
+    cdef void note_voice(self) noexcept nogil:
+        """The frame before `frame` holds speech."""
+        self.first_voice = self.first_voice if self.voiced else self.frame - 1
+        self.last_voice = self.frame
+        self.voiced += 1
 
     cdef int64_t needs(self) noexcept nogil:
         """How many frames the stream must have for the next step."""
@@ -45,13 +41,16 @@ cdef class Watcher:
 
     cdef int begin(self) except -1 nogil:
         """Starts afresh at `start`."""
+        self.first_voice = self.last_voice = self.start
+        self.voiced = self.not_before = 0
+        self.peaks.restart()
 
     cdef int step(self) except -1 nogil:
         """Searches the frame before `frame`, and returns a signal."""
 
     cdef int finish(self) except -1 nogil:
         """The stream has ended: DECIDE or QUIET."""
-        return Signal.QUIET
+        return Signal.DECIDE if self.peaks.take() else Signal.QUIET
 
 
 @cython.final
@@ -61,6 +60,9 @@ cdef class Stream:
     cdef readonly Watcher watcher
     cdef readonly bint open
     cdef public int64_t deadline    # a frame, or 0 for none
+    cdef readonly object settings   # in frames
+    cdef readonly double seconds    # of a frame
+    cdef Settings tracking
     cdef Frames frames
     cdef Gate gate
     cdef bint stale
@@ -70,8 +72,10 @@ cdef class Stream:
     cdef float adapted_level, first_level, first_noise_level
     cdef float adapted_noise[MAX_DIMS]
 
-    def __init__(self, FrontEnd front not None, Environment environment not None):
-        self.front, self.frames, self.environment, self.gate = front, front.frames, environment, Gate(front)
+    def __init__(self, FrontEnd front not None, Environment environment not None, settings, double seconds):
+        self.front, self.frames, self.environment = front, front.frames, environment
+        self.settings, self.tracking, self.seconds = settings, vars(settings), seconds
+        self.gate = Gate(front, settings.gate_rise, settings.gate_swings)
         self.reset()
 
     def reset(self):
@@ -115,7 +119,8 @@ cdef class Stream:
         cdef Samples none = Samples(NULL, 0, 0, False)
         self.frames.ended = True
         # A clip cut close to its word has no onset, or one at which the word itself was taken for the noise.
-        if 0 < self.gate.heard < (COLD if self.onset < 0 else BARE_WORD) and self.watcher.earliest <= self.gate.origin:
+        cdef int brief = self.tracking.cold_start if self.onset < 0 else self.tracking.bare_word
+        if 0 < self.gate.heard < brief and self.watcher.earliest <= self.gate.origin:
             self.onset, self.open = self.gate.origin, False
         return self.run(&none, decide)
 
@@ -157,9 +162,10 @@ cdef class Stream:
         if self.onset < 0:
             self.onset = self.gate.first_onset(self.scanned)
             self.scanned = self.frames.count
-        if self.onset < 0 or self.frames.count < self.onset + DELAY and not self.frames.ended:
+        if self.onset < 0 or self.frames.count < self.onset + self.tracking.gate_delay and not self.frames.ended:
             return False
-        self.watcher.start = self.gate.origin if self.onset < self.gate.origin + COLD else self.onset - LEAD
+        cdef bint cold = self.onset < self.gate.origin + self.tracking.cold_start
+        self.watcher.start = self.gate.origin if cold else self.onset - self.tracking.gate_lead
         self.watcher.start = min(max(self.watcher.start, self.watcher.earliest), self.frames.count)
         self.open, self.watcher.onset = True, self.onset
         self.measure_noise(self.onset)
@@ -169,7 +175,8 @@ cdef class Stream:
 
     cdef void measure_noise(self, int64_t onset) noexcept nogil:
         cdef int64_t now = self.frames.count
-        self.environment.measure_noise(max(self.noise_since, onset - NOISE_BEFORE, now - NOISE_SPAN), now)
+        self.environment.measure_noise(
+            max(self.noise_since, onset - self.tracking.noise_before, now - self.tracking.noise_span), now)
 
     cdef int restart(self) except -1 nogil:
         self.first_level, self.first_noise_level = self.environment.level, self.environment.noise_level
@@ -185,18 +192,19 @@ cdef class Stream:
     cdef int track(self) except -1 nogil:
         """Follows the level and the noise. True if the search had to start again."""
         cdef int64_t now = self.frames.count
-        if self.stale or now > self.environment.end + (8 if now < self.gate.origin + COLD else 32):
-            if self.steady(now - STEADY_SPAN, now):
-                self.noise_since = now - STEADY_SPAN
+        if self.stale or now > self.environment.end + (8 if now < self.gate.origin + self.tracking.cold_start else 32):
+            if self.steady(now - self.tracking.steady_span, now):
+                self.noise_since = now - self.tracking.steady_span
             self.measure_noise(self.onset)
-        self.environment.measure_level(max(self.watcher.start, self.noise_since, now - LEVEL_SPAN), now)
-        if self.watcher.frame - self.watcher.start < YOUNG and self.watcher.start >= self.watcher.earliest and (
-                self.environment.level > self.first_level + MISJUDGED
-                or fabsf(self.environment.noise_level - self.first_noise_level) > MISJUDGED):
+        self.environment.measure_level(max(self.watcher.start, self.noise_since, now - self.tracking.level_span), now)
+        if self.watcher.frame - self.watcher.start < self.tracking.young and (
+                self.watcher.start >= self.watcher.earliest and self.tracking.misjudged < max(
+                    self.environment.level - self.first_level,
+                    fabsf(self.environment.noise_level - self.first_noise_level))):
             self.restart()
             return True
-        if (self.stale or fabsf(self.environment.level - self.adapted_level) > LEVEL_MOVED
-                or self.environment.distance(self.adapted_noise) > NOISE_MOVED):
+        if (self.stale or fabsf(self.environment.level - self.adapted_level) > self.tracking.level_moved
+                or self.environment.distance(self.adapted_noise) > self.tracking.noise_moved):
             self.adapt()
         return False
 
@@ -206,4 +214,4 @@ cdef class Stream:
         cdef int64_t frame
         for frame in range(max(first, 0), end):
             lowest, highest = min(lowest, self.frames.level(frame)), max(highest, self.frames.level(frame))
-        return first >= 0 and highest - lowest < STEADY_RANGE and lowest > self.environment.quiet
+        return first >= 0 and highest - lowest < self.tracking.steady_range and lowest > self.environment.quiet

@@ -3,51 +3,37 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rtasr.ext.templates.dtw cimport Dtw
-from rtasr.ext.features.environment cimport Environment
+from rtasr.ext.templates.dtw cimport Dtw, Match
 from rtasr.ext.features.frames cimport LOOKAHEAD
 from rtasr.ext.templates.distance cimport FrameDistance
 from rtasr.ext.simd.kernels cimport BATCH, MAX_DIMS
+from rtasr.ext.stream.endpoint cimport PathState
 from rtasr.ext.stream.loop cimport Signal, Watcher
 
-# In frames.
-cdef int PAUSE = 22
-cdef int LONG_PAUSE = 60    # waited while a template is still half matched
-cdef int PEAK_WAIT = 10
-cdef int LEAST_SOUND = 5
-cdef int LONGEST = 2000
+cdef int LEAST_SOUND = 5  # frames
 cdef float LOUD_RANGE = 4   # nats under the speech level
 cdef float LOUD_SHARE = 0.45  # or this share of the way down to the noise
 
 
 @cython.final
 cdef class TemplateWatcher(Watcher):
-    """`rows` are the dtw's vectors before any noise. With `spotting` it offers each peak, pause or no pause."""
+    """`rows` are the dtw's vectors before any noise. Without `rules` it offers each peak, pause or no pause."""
 
     cdef Dtw dtw
     cdef FrameDistance likeness
     cdef const float[:, ::1] rows
     cdef float batch[BATCH * MAX_DIMS]
     cdef int64_t batch_first
-    cdef bint spotting, stale
+    cdef bint stale
     cdef int longest_word
-    cdef float least_gain, offered_cost
-    cdef int offered_end
-    cdef readonly int64_t first_voice, last_voice
-    cdef readonly int voiced
-    cdef public int64_t not_before
+    cdef float least_gain
 
-    def __init__(self, Environment environment, Dtw dtw not None, const float[:, ::1] rows, int longest_word,
-                 bint spotting, float least_gain):
-        Watcher.__init__(self, environment)
-        self.dtw, self.likeness, self.rows, self.longest_word = dtw, dtw.likeness, rows, longest_word
-        self.spotting, self.least_gain = spotting, least_gain
+    def __init__(self, stream, Dtw dtw not None, const float[:, ::1] rows, int longest_word, rules, float least_gain):
+        Watcher.__init__(self, stream, rules)
+        self.dtw, self.likeness, self.rows = dtw, dtw.likeness, rows
+        self.longest_word, self.least_gain = longest_word, least_gain
         if rows.shape[0] != dtw.vectors.shape[0] or rows.shape[1] != 2 * self.likeness.bands:
             raise ValueError("the rows are not the dtw's")
-
-    @property
-    def exhausted(self):
-        return self.frame - self.start >= LONGEST
 
     def speech(self, int64_t first, int64_t end, float level):
         """How many of these frames are loud, each counted by how near it comes to `level`."""
@@ -70,46 +56,37 @@ cdef class TemplateWatcher(Watcher):
 
     cdef int begin(self) except -1 nogil:
         self.dtw.restart()
-        self.first_voice = self.last_voice = self.start
-        self.voiced = self.not_before = self.offered_end = 0
-        return 0
+        return Watcher.begin(self)
 
     cdef int step(self) except -1 nogil:
         cdef int64_t frame = self.frame - 1
         if (self.environment.frames.level(frame) > self.loud_from(self.environment.level)
                 and not self.environment.frames.silent(frame)):
-            self.first_voice = self.first_voice if self.voiced else frame
-            self.last_voice = self.frame
-            self.voiced += 1
+            self.note_voice()
         # Once there has been more sound than any word has, this is talk, and only its end matters.
-        if self.spotting or 2 * self.voiced < 3 * self.longest_word:
+        if self.endpointer is None or 2 * self.voiced < 3 * self.longest_word:
             self.match(frame)
         cdef int64_t quiet = self.frame - max(self.last_voice, self.onset)
-        cdef int64_t since = self.frame - self.start - self.dtw.best.end
-        if self.spotting:
-            if self.dtw.best.cost < -self.least_gain:
-                if self.dtw.best.start < self.offered_end and self.dtw.best.cost >= self.offered_cost:
-                    self.dtw.forget_matches()
-                elif since >= PEAK_WAIT:
-                    return self.finish()
-                return Signal.NOTHING
-            return Signal.QUIET if quiet >= LONG_PAUSE or self.dtw.time > 1 << 27 else Signal.NOTHING
-        if self.frame - self.start >= LONGEST:
-            return self.finish()
-        if quiet < PAUSE or self.frame < self.not_before:
+        cdef Match best = self.dtw.best
+        if self.endpointer is None:
+            if best.cost >= -self.least_gain:
+                return Signal.QUIET * (quiet >= self.settings.half_word_wait or self.dtw.time > 1 << 27)
+            if not self.peaks.offer(self.start + best.start, self.start + best.end, best.cost):
+                self.dtw.forget_matches()
+            elif self.frame - self.peaks.end >= self.settings.peak_wait:
+                return self.finish()
             return Signal.NOTHING
-        if quiet >= LONG_PAUSE or self.dtw.time < self.frame - self.start or (
-                since >= PEAK_WAIT and self.dtw.lead > min(0, self.dtw.best.cost) - self.least_gain):
+        cdef int state = (PathState.POOR_FIT * (self.dtw.time < self.frame - self.start)
+                          | PathState.FINISHED * (self.dtw.lead > min(0, best.cost) - self.least_gain))
+        if self.frame - self.start >= self.settings.longest_utterance or (
+                self.frame >= self.not_before and self.endpointer.ends(state, self.dtw.time - best.end, quiet)):
             return self.finish()
         return Signal.NOTHING
 
     cdef int finish(self) except -1 nogil:
-        if not self.spotting:
-            return Signal.DECIDE if self.voiced >= LEAST_SOUND else Signal.QUIET
-        if self.dtw.best.cost >= -self.least_gain or self.dtw.best.end == self.offered_end:
-            return Signal.QUIET
-        self.offered_cost, self.offered_end = self.dtw.best.cost, self.dtw.best.end
-        return Signal.DECIDE
+        if self.endpointer is None:
+            return Watcher.finish(self)
+        return Signal.DECIDE if self.voiced >= LEAST_SOUND else Signal.QUIET
 
     cdef void match(self, int64_t frame) noexcept nogil:
         cdef float vector[MAX_DIMS]

@@ -14,6 +14,7 @@ from rtasr.confidence.classifier import Confidence
 from rtasr.ext.acoustic.gmm import GmmScorer
 from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.features.config import FeatureConfig
+from rtasr.settings import StreamSettings
 from rtasr.storage import Array, StrPath, array, require
 
 SHIPPED = Path(__file__).parent.parent / "models"
@@ -53,6 +54,7 @@ class Model:
     search: SearchSettings = field(default_factory=SearchSettings)
     speech: SpeechNetwork | None = None
     confidence: Confidence = field(default_factory=Confidence)
+    stream: StreamSettings = field(default_factory=StreamSettings)
     states: int = STATES  # in a phone, left to right
     words_from: str = ""  # a shipped model whose lexicon this one shares
     folder: Path = field(default=Path(), metadata={"stored": False})

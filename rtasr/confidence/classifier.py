@@ -21,7 +21,10 @@ class PhoneNetwork:
 
 @dataclass(eq=False, repr=False)
 class Logistic:
-    """Evidence that it has no weight for counts for nothing, so a stored model outlives new kinds of evidence."""
+    """Evidence that it has no weight for counts for nothing, so a stored model outlives new kinds of evidence.
+
+    Evidence that it has a weight for must be given.
+    """
 
     names: list[str]
     weights: list[float]
@@ -41,7 +44,7 @@ class Logistic:
     def __call__(self, evidence: Mapping[str, float]) -> float:
         total = self.bias
         for name, weight in self._pairs:
-            total += weight * evidence.get(name, 0.0)
+            total += weight * evidence[name]
         return 1 / (1 + exp(min(-total, 80)))
 
 

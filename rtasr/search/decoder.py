@@ -50,22 +50,18 @@ class Decoder:
 
     def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
         settings, (width, share) = self.model.search, self._shares
-        room = ceil(share * settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
+        max_active = ceil(share * settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
         return Viterbi(
-            graph, self.scorer, width * settings.beam, width * settings.word_beam, room, ngrams, settings.lm_scale
+            graph, self.scorer, width * settings.beam, width * settings.word_beam, max_active, ngrams, settings.lm_scale
         )
-
-    def search_again(self, search: Viterbi, environment: Environment) -> None:
-        """The same frames in a changed environment."""
-        self.scorer.follow(environment)
-        search.search(search.origin, search.origin + search.time)
 
     def decode(self, search: Viterbi, environment: Environment) -> None:
         """Both passes over a whole recording."""
         self.scorer.adapt(environment)
         search.search(0, environment.frames.count)
         if self.fit_channel(environment, search.path(), 0):
-            self.search_again(search, environment)
+            self.scorer.follow(environment)
+            search.search(0, environment.frames.count)
 
     def fit_channel(self, environment: Environment, path: Array | None, origin: int) -> bool:
         """Gives the environment the channel that the path shows. True if that is worth another search."""
@@ -85,8 +81,8 @@ class Decoder:
             found = lattice(search, settings.lattice_beam)
         return found and Lattice(*found)
 
-    def hypotheses(self, found: Lattice | None, wanted: int, ngrams: Ngrams | None = None) -> list[Hypothesis]:
-        """Best first."""
+    def n_best(self, found: Lattice | None, wanted: int, ngrams: Ngrams | None = None) -> list[Hypothesis]:
+        """The N-best list, best first."""
         return (
             [Hypothesis(*one) for one in best_paths(*found, wanted, ngrams, self.model.search.lm_scale)]
             if found

@@ -1,7 +1,5 @@
 """Listens for keywords, also inside other talk."""
 
-from math import log1p
-
 from rtasr.confidence import evidence
 from rtasr.ext.stream.loop import Stream
 from rtasr.ext.stream.watchers import KeywordWatcher
@@ -21,12 +19,12 @@ class KeywordListener(Listener):
     def __init__(self, stream: Stream, decoder: Decoder, target: Compiled) -> None:
         self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
         self.watcher: KeywordWatcher = KeywordWatcher(
-            stream.environment, decoder.viterbi(target.graph), self.model.search.keyword_cost
+            stream, decoder.viterbi(target.graph), self.model.search.keyword_cost
         )
         self.search = decoder.viterbi(target.graph)
 
     def conclude(self, insist: bool) -> Verdict | None:
-        first, end, environment = self.watcher.found_start, self.watcher.found_end, self.stream.environment
+        first, end, environment = self.watcher.peaks.start, self.watcher.peaks.end, self.stream.environment
         candidates = self._candidates(first, end)
         if not candidates or evidence.acoustic_evidence(candidates[0].words, environment)["score"] < HOPELESS:
             return None
@@ -37,13 +35,9 @@ class KeywordListener(Listener):
             self.decoder.settle(environment, 0)
             return None
         facts, shares = evidence.acoustic_evidence(candidates[0].words, environment), evidence.posteriors(candidates)
-        speech, level = self.watcher.speech, environment.level
-        facts = evidence.with_other_speech(
-            facts,
-            before=log1p(speech(first - BEFORE, first, level) / 4),
-            after=log1p(speech(end, self.watcher.frame, level) / 4),
-            talk=log1p(speech(first - TALK_SPAN, first - BEFORE, level + TALK_MARGIN) / 8),
-        )
+        near = self.other_speech(4, before=[(first - BEFORE, first, 0)], after=[(end, self.watcher.frame, 0)])
+        talk = self.other_speech(8, talk=[(first - TALK_SPAN, first - BEFORE, TALK_MARGIN)])
+        facts = evidence.with_other_speech(facts, **near, **talk)
         each = evidence.word_evidence(candidates, shares, environment)
         event = evidence.make_event(
             self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each
@@ -52,7 +46,7 @@ class KeywordListener(Listener):
 
     def _candidates(self, first: int, end: int) -> list[evidence.Candidate]:
         self.search.search(first, end)
-        found = self.decoder.hypotheses(self.decoder.lattice(self.search, False), 3)
+        found = self.decoder.n_best(self.decoder.lattice(self.search, False), 3)
         return evidence.verify(
             found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight
         )

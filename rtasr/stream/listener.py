@@ -2,17 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from math import exp
+from math import exp, log1p
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rtasr.events import Event
 from rtasr.ext.stream.loop import Stream, Watcher
 
-# In frames.
-TALK_MEMORY = 150
-WARY_WAIT = 70
-SHORT = 100
+Span = tuple[int, int, float]  # first and end frames, and the nats by which speech there must be louder to count
 
 
 class Verdict(NamedTuple):
@@ -24,15 +21,36 @@ class Verdict(NamedTuple):
     word_evidence: Sequence[Mapping[str, float]] = ()
 
 
+class Wait(NamedTuple):
+    """No verdict yet: ask again, but not before this frame."""
+
+    until: int
+
+
 class Listener(ABC):
+    stream: Stream
     watcher: Watcher
     spots = False  # whether it looks inside other talk, so that what it turns down is no news
+
+    def seconds(self, frame: int) -> float:
+        return round(frame * self.stream.seconds, 3)
+
+    def nothing(self, first: int, end: int) -> Event:
+        return Event("rejected", "", 0.0, self.seconds(first), self.seconds(end))
+
+    def other_speech(self, unit: float, **spans: Sequence[Span]) -> dict[str, float]:
+        """For each name, the speech in its spans as evidence: log(1 + frames / unit)."""
+        level, speech = self.stream.environment.level, self.watcher.speech
+        return {
+            name: log1p(sum([speech(first, end, level + louder) for first, end, louder in each]) / unit)
+            for name, each in spans.items()
+        }
 
     def partial(self) -> Event | None:
         return None
 
     @abstractmethod
-    def conclude(self, insist: bool) -> Verdict | None:
+    def conclude(self, insist: bool) -> Verdict | Wait | None:
         """Called when the watcher asks for a decision. None lets it go on. With `insist`, any match beats none."""
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:  # noqa: B027
@@ -45,27 +63,27 @@ class Listener(ABC):
 class TalkContext:
     """Remembers the last talk that was no command. A short word soon after it is likely to be more of the same."""
 
-    def __init__(self) -> None:
-        self.end, self.level, self.frames = 0, 0.0, 0.0
+    def __init__(self, stream: Stream, watcher: Watcher) -> None:
+        self.stream, self.watcher, self.end, self.level, self.frames = stream, watcher, 0, 0.0, 0.0
 
-    def note(self, stream: Stream, watcher: Any, verdict: Verdict, accepted: bool) -> None:
-        level = stream.environment.level
-        talk = 0 if accepted else watcher.speech(verdict.first, verdict.end, level)
-        self.frames = talk and talk + self.frames * self._likeness(verdict.first, level)
+    def note(self, verdict: Verdict, accepted: bool) -> None:
+        level = self.stream.environment.level
+        talk = 0 if accepted else self.watcher.speech(verdict.first, verdict.end, level)
+        self.frames = talk + self.frames * self._nearness(verdict.first) if talk else 0
         self.end, self.level = verdict.end, level
 
-    def _likeness(self, start: int, level: float) -> float:
-        """Talk that is fainter than a command by 15 dB is only background to it."""
-        return exp(min(0, self.end - start) / TALK_MEMORY) * max(0, min(1, 1.5 + (self.level - level) / 2.3))
+    def _nearness(self, start: int) -> float:
+        """In time and level. Talk that is fainter than a command by 15 dB is only background to it."""
+        loudness = max(0, min(1, 1.5 + (self.level - self.stream.environment.level) / 2.3))
+        return exp(min(0, self.end - start) / self.stream.settings.talk_memory) * loudness
 
-    def talk(self, start: int, level: float) -> float:
+    def talk(self, start: int) -> float:
         """From 0 to 1. One unknown word is not yet talk: people then try again."""
-        return max(0, min(1, (self.frames - 30) / 60)) * self._likeness(start, level) if self.frames else 0
+        return max(0, min(1, (self.frames - 30) / 60)) * self._nearness(start)
 
-    def postpones(self, stream: Stream, watcher: Any, start: int, end: int) -> bool:
-        """Makes the watcher wait for a longer quiet after a short stretch of speech, if there has just been talk."""
-        wary = end - start < SHORT and self.talk(start, stream.environment.level) > 0.1
-        if not wary or stream.ended or watcher.exhausted or watcher.frame >= end + WARY_WAIT:
-            return False
-        watcher.not_before = end + WARY_WAIT
-        return True
+    def wait(self, start: int, end: int) -> Wait | None:
+        """A longer quiet must follow a short stretch of speech, if there has just been talk."""
+        settings, watcher = self.stream.settings, self.watcher
+        wary = end - start < settings.wary_length and self.talk(start) > 0.1
+        can_wait = watcher.frame < end + settings.wary_wait and not (self.stream.ended or watcher.exhausted)
+        return Wait(end + settings.wary_wait) if wary and can_wait else None

@@ -1,9 +1,7 @@
 """Listens for enrolled words: a quick pass over all templates as the audio comes, then a close look at the best."""
 
-from dataclasses import dataclass
 from functools import cache
 from math import inf, log, log1p
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +12,13 @@ from rtasr.confidence.evidence import Evidence, signal_to_noise
 from rtasr.events import Alternative, Event, Word
 from rtasr.ext.stream.loop import Stream
 from rtasr.ext.stream.templates import TemplateWatcher
-from rtasr.ext.templates.distance import METRICS
 from rtasr.ext.templates.dtw import Dtw
-from rtasr.features.codebook import centroids, lbg
-from rtasr.storage import Array, require
-from rtasr.stream.listener import Listener, TalkContext, Verdict
-from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, average, mean_distances, padded
+from rtasr.settings import StreamSettings
+from rtasr.storage import Array
+from rtasr.stream.endpoint import template_rules
+from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
+from rtasr.templates.prepared import Options, Prepared
+from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, mean_distances, padded
 
 CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
 SHORTLIST = 8  # words
@@ -33,62 +32,9 @@ LEAST_GAIN = 3.0
 WORST_SPAN = 10  # frames
 
 
-@dataclass(repr=False)
-class Options:
-    """The first pass prunes by each of band, ceiling, keep and beam that is not None."""
-
-    distance: str = "cosine"
-    power: float = 1.5  # of the Minkowski distance
-    band: int | None = None  # frames off the diagonal
-    ceiling: float | None = None  # on a path's cost above the background's
-    keep: int | None = 1000  # the best so many cells
-    beam: float | None = 8.0  # above the best path
-    codebook: int = 256  # codewords in the first pass; 0 for the frames themselves
-    rescore: bool = True  # the best words with their own frames; without it a template is a byte a frame
-    average: bool = True  # a word's takes into one template, for the first pass
-
-    def __post_init__(self) -> None:
-        require(self.distance in METRICS, f"the distance must be one of {', '.join(METRICS)}, not {self.distance!r}")
-        require(
-            all(value is None or 0 < value < 1e9 for value in (self.band, self.ceiling, self.keep, self.beam)),
-            "pruning limits must be positive",
-        )
-        require(
-            0 <= self.codebook <= 4096 and 1 <= self.power <= 10,
-            "the codebook must be 0 to 4096, and the power 1 to 10",
-        )
-
-
 @cache
 def shipped_confidence() -> Logistic:
     return storage.load(CONFIDENCE_FILE, Logistic)
-
-
-class Prepared(NamedTuple):
-    """The words, made ready for matching. That takes a while, so listeners share it."""
-
-    names: list[str]
-    takes: list[list[Array]]
-    templates: list[Any]  # of all the words; a slice of one gives its rows
-    firsts: Array  # each word's first template
-    rows: Array  # of the quick pass
-    codes: Array  # each template frame's row
-    bounds: Array  # each template's first frame
-
-    @classmethod
-    def of(cls, space: Space, takes: dict[str, list[Array]], options: Options) -> "Prepared":
-        by_word = [[average(space, rows)] if options.average else rows for rows in takes.values()]
-        templates: list[Any] = [rows for word in by_word for rows in word]
-        rows, bounds = np.concatenate(templates), np.cumsum([0, *map(len, templates)], dtype="i4")
-        codes = np.arange(len(rows))
-        if 0 < options.codebook < len(rows):
-            codes = lbg(space.likeness.vectors(rows, True), options.codebook)[1]
-            rows = centroids(rows, codes)
-        if not options.rescore:
-            parts = np.split(codes.astype("u1" if len(rows) <= 256 else "u4"), bounds[1:-1])
-            templates = [_Coded(rows, part) for part in parts]
-        firsts = np.cumsum([0, *map(len, by_word)])
-        return cls(list(takes), list(takes.values()), templates, firsts, rows, codes.astype("i4"), bounds)
 
 
 class TemplateListener(Listener):
@@ -100,6 +46,7 @@ class TemplateListener(Listener):
         options: Options,
         confidence: Logistic | None,
         spotting: bool,
+        settings: StreamSettings,
     ) -> None:
         self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
         self.names, self.takes, self.templates, self.firsts, rows, codes, bounds = words
@@ -112,18 +59,17 @@ class TemplateListener(Listener):
         background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
         self.dtw = Dtw(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
         self.longest = int(np.diff(bounds).max())
-        self.watcher: TemplateWatcher = TemplateWatcher(
-            stream.environment, self.dtw, rows, self.longest, spotting, LEAST_GAIN
-        )
+        rules = None if spotting else template_rules(settings)
+        self.watcher = TemplateWatcher(stream, self.dtw, rows, self.longest, rules, LEAST_GAIN)
         self.reset()
 
     def reset(self) -> None:
-        self.context = TalkContext()
+        self.context = TalkContext(self.stream, self.watcher)
 
-    def conclude(self, insist: bool) -> Verdict | None:
-        watcher, seconds = self.watcher, self.space.features.frame_seconds
-        if not self.spots and self.context.postpones(self.stream, watcher, watcher.first_voice, watcher.last_voice):
-            return None
+    def conclude(self, insist: bool) -> Verdict | Wait | None:
+        watcher = self.watcher
+        if not self.spots and (wait := self.context.wait(watcher.first_voice, watcher.last_voice)):
+            return wait
         costs, starts, ends = self.dtw.results()
         best = int(costs.argmin())
         start, stop = watcher.start + int(starts[best]), watcher.start + int(ends[best])
@@ -138,18 +84,14 @@ class TemplateListener(Listener):
         is_talk = not (insist or self.spots) and watcher.voiced > self.longest
         count = TALK_SHORTLIST if is_talk else SHORTLIST if costs[best] < inf else BLIND_SHORTLIST
         words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[:count]
-        if verdict := self._compare(words.tolist(), costs, window):
-            return (
-                verdict if self.spots else verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
-            )
-        return (
-            None
-            if self.spots
-            else Verdict(Event("rejected", "", 0.0, round(first * seconds, 3), round(end * seconds, 3)), first, end)
-        )
+        verdict = self._compare(words.tolist(), costs, window)
+        if self.spots:
+            return verdict
+        verdict = verdict or Verdict(self.nothing(first, end), first, end)
+        return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
-        self.context.note(self.stream, self.watcher, verdict, accepted)
+        self.context.note(verdict, accepted)
 
     def _templates_of(self, word: int, quick_costs: Array) -> list[Array]:
         """Its best in the quick pass; and its takes, if that had only their average."""
@@ -182,20 +124,18 @@ class TemplateListener(Listener):
         start = min(start, end - 1)
         gaps = [min(_word_cost(found.costs[groups[place]]) - found.costs[best], 1e3) / (end - start) for place in order]
         facts = self._evidence(found, best, words[order[0]], gaps, len(templates[best])) | self._isolation(start, end)
-        seconds, confidence, name = self.space.features.frame_seconds, self.judge(facts), self.names[words[order[0]]]
-        times = round(start * seconds, 3), round(end * seconds, 3)
+        confidence, name, times = (
+            self.judge(facts),
+            self.names[words[order[0]]],
+            (self.seconds(start), self.seconds(end)),
+        )
         shares = np.exp(np.minimum(0, np.minimum.accumulate(gaps[0] - np.array(gaps)) * 30))
         alternatives = [
             Alternative(self.names[words[place]], confidence * float(share))
             for place, share in zip(order, shares, strict=True)
         ]
-        return Verdict(
-            Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives),
-            start,
-            end,
-            True,
-            facts,
-        )
+        event = Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives)
+        return Verdict(event, start, end, True, facts)
 
     def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
         """`gaps` are the words' costs per frame above the best template's."""
@@ -225,11 +165,10 @@ class TemplateListener(Listener):
         return facts | {"margin by choice": facts["margin"] * facts["choice"]}
 
     def _isolation(self, start: int, end: int) -> Evidence:
-        level, speech = self.stream.environment.level, self.watcher.speech
         if self.spots:  # a command may follow at once
-            return {"before": log1p(speech(start - 30, start, level) / 8), "after": 0.0, "talk": 0.0}
-        before, after = speech(0, start, level), speech(end, self.watcher.frame, level)
-        return {"before": log1p(before / 3), "after": log1p(after / 3), "talk": self.context.talk(start, level)}
+            return self.other_speech(8, before=[(start - 30, start, 0)], after=[], talk=[])
+        others = self.other_speech(3, before=[(0, start, 0)], after=[(end, self.watcher.frame, 0)])
+        return others | {"talk": self.context.talk(start)}
 
     def _spread(self, word: int) -> float:
         """How far the word's own takes lie apart. It leaves the space following no environment."""
@@ -238,14 +177,6 @@ class TemplateListener(Listener):
             gaps = [mean_distances(self.space, take, takes[:i]).mean() for i, take in enumerate(takes) if i]
             self.spreads[word] = max(float(np.mean([*gaps, 0.2])), 0.03)
         return self.spreads[word]
-
-
-class _Coded:
-    def __init__(self, codebook: Array, codes: Array) -> None:
-        self.codebook, self.codes = codebook, codes
-
-    def __getitem__(self, frames: slice) -> Array:
-        return self.codebook[self.codes[frames]]
 
 
 def _word_cost(costs: Array) -> float:

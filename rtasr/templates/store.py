@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from rtasr import storage
+from rtasr.acoustic.model import Model
 from rtasr.audio.samples import RATE, check_rate, resample, to_mono
 from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.fitting import Outcome, fit_confidence
 from rtasr.ext.stream.loop import Stream
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array, StrPath, array, require
+from rtasr.stream.dialogue import Dialogue, new_stream
 from rtasr.stream.listener import Listener
-from rtasr.stream.templates import Options, Prepared, TemplateListener
+from rtasr.stream.templates import TemplateListener, shipped_confidence
+from rtasr.templates.prepared import Options, Prepared
 from rtasr.templates.space import Space, mean_distances
 from rtasr.templates.takes import LONGEST_TAKE, check_clipping, check_word, word_rows
 
 KEPT_MARGIN = 30  # frames of background on each side of a stored word
+MOST_POSITIVES = 60  # takes that a refit tries
 ODD = 0.55  # mean distance from all of a word's other takes
 ALIKE = 1.15  # two words' distance, over that between the takes of each
 
@@ -101,9 +106,24 @@ class Templates:
 
     def refit(self, negatives: Iterable[Any], sample_rate: float = RATE) -> None:
         """Fits the confidence to these takes, and to recordings of sounds and words that must not fire."""
-        from rtasr.templates.refit import refit
-
-        self.confidence = refit(self, [resample(to_mono(samples), sample_rate) for samples in negatives])
+        require(
+            audio := [resample(to_mono(one), sample_rate) for one in negatives],
+            "refitting needs at least one recording that must not fire",
+        )
+        counts = self.words
+        usable = [index for index, take in enumerate(self._takes) if counts[take.word] > 1]
+        require(usable, "refitting needs two takes of at least one word")
+        stream = new_stream(model := Model.load())
+        dialogue = Dialogue(stream, self.listener(stream, model, False), 1)
+        outcomes = [Outcome(verdict.evidence, False) for samples in audio for verdict in dialogue.verdicts(samples)]
+        for index in usable[:: 1 + len(usable) // MOST_POSITIVES]:  # each take, tried against the others, must fire
+            dialogue.set_commands(self.without(index).listener(stream, model, False))
+            found = dialogue.verdicts(self._takes[index].samples)
+            outcomes += [Outcome(one.evidence, True) for one in found if one.event.text == self._takes[index].word]
+        right = np.array([one.right for one in outcomes], int)
+        self.confidence = fit_confidence(
+            outcomes, shipped_confidence(), 1, np.maximum(1, 30 / np.bincount(right)[right])
+        )
 
     def takes(self) -> list[tuple[str, Array]]:
         """Each take's word and 16 kHz samples."""
@@ -134,17 +154,20 @@ class Templates:
         """A target that finds these words also inside other talk."""
         return Spotted(self)
 
-    def listener(self, stream: Stream, features: FeatureConfig, spotting: bool) -> Listener:
+    def listener(self, stream: Stream, model: Model, spotting: bool) -> Listener:
         """For the words as they are now."""
         require(self._takes, "no word is enrolled")
-        space = Space(features)
+        space = Space(model.features)
         made_from, prepared = self._prepared
-        if made_from != (now := (list(self._takes), vars(features), dict(vars(self.options)))) or prepared is None:
+        if (
+            made_from != (now := (list(self._takes), vars(model.features), dict(vars(self.options))))
+            or prepared is None
+        ):
             by_word: dict[str, list[Array]] = {}
             for take in self._takes:
                 by_word.setdefault(take.word, []).append(take.rows(space))
             self._prepared = now, (prepared := Prepared.of(space, by_word, self.options))
-        return TemplateListener(stream, space, prepared, self.options, self.confidence, spotting)
+        return TemplateListener(stream, space, prepared, self.options, self.confidence, spotting, model.stream)
 
     def _rows(self, word: str) -> list[Array]:
         return [take.rows(self._space) for take in self._takes if take.word == word]
@@ -165,5 +188,5 @@ class Spotted:
     def __init__(self, templates: Templates) -> None:
         self.templates = templates
 
-    def listener(self, stream: Stream, features: FeatureConfig, spotting: bool) -> Listener:
-        return self.templates.listener(stream, features, True)
+    def listener(self, stream: Stream, model: Model, spotting: bool) -> Listener:
+        return self.templates.listener(stream, model, True)

@@ -5,7 +5,7 @@ import pytest
 
 from rtasr import Model
 from rtasr.confidence.classifier import Logistic
-from rtasr.confidence.fitting import fit_logistic
+from rtasr.confidence.fitting import Outcome, fit_confidence
 from rtasr.ext.search.lattice import SEGMENT, expectations
 from rtasr.search.decoder import Lattice
 from rtasr.train.corpus.shards import Shard
@@ -151,5 +151,7 @@ def test_logistic_regression_recovers_planted_weights():
     random = np.random.default_rng(0)
     rows = random.normal(size=(20_000, 2))
     labels = random.random(20_000) < 1 / (1 + np.exp(-(rows @ [2, -1] + 0.5)))
-    fitted = fit_logistic([{"a": a, "b": b} for a, b in rows], labels, Logistic.of(0, a=-5))
+    fitted = fit_confidence(
+        [Outcome({"a": a, "b": b}, right) for (a, b), right in zip(rows, labels, strict=True)], Logistic.of(0, a=-5)
+    )
     assert [*fitted.weights, fitted.bias] == pytest.approx([2, -1, 0.5], abs=0.07)

@@ -9,9 +9,9 @@ import numpy as np
 
 from rtasr.acoustic.model import Model
 from rtasr.confidence.classifier import Confidence, Logistic
-from rtasr.confidence.fitting import fit_logistic
+from rtasr.confidence.fitting import Outcome, acceptance, fit_confidence
 from rtasr.storage import Array
-from rtasr.train.calibration.trials import Outcome, Trials, run_trials
+from rtasr.train.calibration.trials import Trials, run_trials
 from rtasr.train.corpus.shards import add_up, map_shards
 from rtasr.train.corpus.workspace import Workspace
 
@@ -34,26 +34,14 @@ def calibrated(model: Model, work: Workspace) -> Model:
 
 def with_confidence(model: Model, trials: Trials) -> Model:
     prior = Confidence()
-    command, word = _fit(trials.commands, prior.command), _fit(trials.words, prior.word)
+    command, word = fit_confidence(trials.commands, prior.command), fit_confidence(trials.words, prior.word)
     command = replace(command, bias=command.bias + COMMAND_ODDS)
-    keyword = _fit(trials.keywords, prior.keyword, _balanced_by_length(trials.keywords))
+    keyword = fit_confidence(trials.keywords, prior.keyword, weights=_balanced_by_length(trials.keywords))
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)
     for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
-        right, wrong = ([judge(one.evidence) >= 0.5 for one in outcomes if one.right == side] for side in (True, False))
-        log.info(
-            "  %s: accepts %d of %d right results and %d of %d wrong ones",
-            name,
-            sum(right),
-            len(right),
-            sum(wrong),
-            len(wrong),
-        )
+        log.info("  %s: %s", name, acceptance(judge, outcomes))
     return replace(model, confidence=replace(model.confidence, command=command, keyword=keyword, word=word))
-
-
-def _fit(outcomes: Sequence[Outcome], prior: Logistic, weights: Array | None = None) -> Logistic:
-    return fit_logistic([one.evidence for one in outcomes], [one.right for one in outcomes], prior, weights=weights)
 
 
 def _balanced_by_length(outcomes: Sequence[Outcome]) -> Array:

@@ -1,7 +1,7 @@
 """Made-up uses of a model: held-out speech, cut into commands, said to recognizers with random vocabularies."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,14 +10,15 @@ import numpy as np
 from rtasr.acoustic.model import Model
 from rtasr.audio.manifest import Utterance
 from rtasr.audio.samples import RATE
+from rtasr.confidence.fitting import Outcome
 from rtasr.language.grammar import Keywords
 from rtasr.language.pronouncer import tokens
+from rtasr.recognizer import Recognizer
 from rtasr.storage import Array
 from rtasr.stream.listener import Verdict
 from rtasr.train.corpus.augment import Augmenter, Conditions
 from rtasr.train.corpus.shards import Shard
 from rtasr.train.corpus.sounds import clatter, music
-from rtasr.witness import Witness
 
 PAUSE = 10  # frames of silence that part two commands
 LONGEST_COMMAND = 14  # words
@@ -35,12 +36,6 @@ class Clip(NamedTuple):
     text: str
     phones: int
     source: int  # the utterance that it was cut from
-
-
-class Outcome(NamedTuple):
-    evidence: Mapping[str, float]
-    right: bool
-    occasion: tuple[object, ...] = ()  # the same for all the candidates that one stretch of speech raises
 
 
 class Trials(NamedTuple):
@@ -124,25 +119,25 @@ class _Stage:
             known = self.some([clip for clip in pool if clip.text in phrases], TRIALS_PER_VOCABULARY // 2)
             unknown = self.some([clip for clip in pool if clip.text not in phrases], len(known))
             near = {self.near_miss(clip.text, words) for clip in known[::3] + unknown[::4] if " " in clip.text}
-            witness = Witness(sorted(phrases | near), model=self.model, threshold=1)
+            dialogue = Recognizer(sorted(phrases | near), model=self.model, threshold=1).dialogue
             for clip in known + unknown:
-                yield from ((verdict, clip.text) for verdict in witness.verdicts(self.heard_at_home(clip.samples)))
+                yield from ((verdict, clip.text) for verdict in dialogue.verdicts(self.heard_at_home(clip.samples)))
             sources = [
                 clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]
             ]
             for source in sources[:TALK_TRIALS] or [int(self.random.integers(len(self.audio)))]:
                 talk = self.heard_at_home(self.in_talk(source))
-                yield from ((verdict, self.texts[source]) for verdict in witness.verdicts(talk))
-            yield from ((verdict, "") for verdict in witness.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
+                yield from ((verdict, self.texts[source]) for verdict in dialogue.verdicts(talk))
+            yield from ((verdict, "") for verdict in dialogue.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
 
     def noises(self, vocabularies: int) -> Iterator[Outcome]:
         """Long stretches with no speech, which only the shortest words are ever heard in."""
         words = sorted({clip.text for clip in self.whole + self.excerpts if clip.phones <= 4})
         for _ in range(vocabularies if words else 0):
-            witness = Witness(self.random.permutation(words)[:10].tolist(), model=self.model, threshold=1)
+            dialogue = Recognizer(self.random.permutation(words)[:10].tolist(), model=self.model, threshold=1).dialogue
             length = NOISE_SECONDS * RATE
             for noise in (self.augmenter.noise(length), clatter(length, self.random), music(length, self.random)):
-                yield from (Outcome(one.evidence, False) for one in witness.verdicts(noise / 20))
+                yield from (Outcome(one.evidence, False) for one in dialogue.verdicts(noise / 20))
 
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:
         """Each keyword is said alone and in its sentence, and then listened for in other sentences."""
@@ -154,13 +149,13 @@ class _Stage:
         for group in range(groups if pool else 0):
             clips = self.some(pool, KEYWORDS_AT_ONCE)
             keywords = sorted({clip.text for clip in clips})
-            witness = Witness(Keywords(keywords), model=self.model, threshold=1)
+            dialogue = Recognizer(Keywords(keywords), model=self.model, threshold=1).dialogue
             sentences = [clip.source for clip in clips[::2]] + self.random.permutation(len(self.audio))[:80].tolist()
             said = [(clip.samples, clip.text) for clip in clips] + [(self.audio[i], self.texts[i]) for i in sentences]
             for number, (samples, text) in enumerate(said):
                 hours += len(keywords) * len(samples) / RATE / 3600
                 best: dict[str, Outcome] = {}
-                for verdict in witness.verdicts(self.heard_at_home(samples)):
+                for verdict in dialogue.verdicts(self.heard_at_home(samples)):
                     outcome = Outcome(verdict.evidence, verdict.event.text in text, (group, number, verdict.event.text))
                     if not outcome.right:
                         outcomes.append(outcome)

@@ -1,0 +1,76 @@
+"""The waits and thresholds by which a stream is followed. A model stores them, so tuning them needs no compiler."""
+
+from dataclasses import dataclass, field, fields
+from types import SimpleNamespace
+from typing import Any
+
+from rtasr.storage import require
+
+
+def seconds(default: float) -> Any:
+    return field(default=default, metadata={"seconds": True})
+
+
+@dataclass(repr=False)
+class StreamSettings:
+    """Levels are in nats of power: 1 is 4.3 dB."""
+
+    # The gate opens when a band stays above its floor by `gate_rise` plus so many of its usual swings.
+    gate_rise: float = 0.7
+    gate_swings: float = 1.8
+    gate_lead: float = seconds(0.2)  # replayed from before an onset, so that weak first sounds survive
+    gate_delay: float = seconds(0.16)  # waited after an onset, to hear how loud the talker is
+    cold_start: float = seconds(1)  # an onset so soon may belong to a word that the stream began in
+    bare_word: float = seconds(0.45)  # a stream so short has no room for noise beside its word
+
+    # The noise and the level.
+    noise_before: float = seconds(1.5)  # of an onset
+    noise_span: float = seconds(5)
+    level_span: float = seconds(3)
+    steady_span: float = seconds(0.8)  # no speech stays within `steady_range` for so long
+    steady_range: float = 0.9
+    level_moved: float = 0.7  # the model is compensated again after such a change
+    noise_moved: float = 0.5
+    misjudged: float = 1.6  # and after this one, a search that is still young starts again
+    young: float = seconds(1.5)
+    noisy_snr: float = 5.5  # below it, noise hides the ends of words
+
+    # The VAD. Its evidence is a running sum of the log odds of speech, each at most `evidence_step` in size.
+    voice_bias: float = 1.0
+    evidence_step: float = 3.0
+    evidence_needed: float = 7.0
+    evidence_most: float = 10.0
+    least_speech: float = seconds(0.04)  # that starts a search
+    search_lead: float = seconds(0.24)  # searched before that speech
+    least_listen: float = seconds(0.2)  # after an onset
+
+    # The quiet that ends an utterance; see stream/endpoint.py.
+    finished_wait: float = seconds(0.12)  # after a command that nothing can follow; a stop's closure can last as long
+    complete_wait: float = seconds(0.32)  # after one that may go on
+    unfinished_wait: float = seconds(1)
+    dictation_wait: float = seconds(0.6)
+    noisy_wait: float = seconds(0.18)  # added to `complete_wait` in loud noise
+    no_match_wait: float = seconds(0.3)
+    stuck_wait: float = seconds(0.55)  # whatever state the best path is in
+    vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
+    word_wait: float = seconds(0.22)  # after a taught word
+    half_word_wait: float = seconds(0.6)  # while one is still half matched
+    wary_wait: float = seconds(0.7)  # after speech shorter than `wary_length`, soon after other talk
+    wary_length: float = seconds(1)
+    talk_memory: float = seconds(1.5)
+    longest_utterance: float = seconds(20)
+    rival_beam: float = 30.0  # a path that could go on counts if it is within so many nats of the best
+
+    # Keywords and wake words.
+    peak_wait: float = seconds(0.1)  # for a better match of the same word
+    longest_keyword: float = seconds(4)
+    least_reply: float = seconds(0.25)  # a shorter sound after a wake word does not use up the wait
+
+    def __post_init__(self) -> None:
+        require(all(0 <= value <= 100 for value in vars(self).values()), "the stream's settings must be from 0 to 100")
+        require(0.5 <= self.longest_keyword <= self.longest_utterance <= 20, "an utterance can last 0.5 to 20 s")
+
+    def in_frames(self, frame_seconds: float) -> SimpleNamespace:
+        """The same, with the times as counts of frames."""
+        times = {item.name: round(vars(self)[item.name] / frame_seconds) for item in fields(self) if item.metadata}
+        return SimpleNamespace(**vars(self) | times)
