@@ -6,11 +6,12 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from rtasr.acoustic.model import Model
+from rtasr.language.automata import without_words
 from rtasr.language.compiled import compile_target
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.lexicon import Pronunciation
-from rtasr.language.pronouncer import UserLexicon
+from rtasr.language.pronouncer import WILDCARD, UserLexicon
 from rtasr.language.vocabulary import vocabulary
 from rtasr.storage import StrPath
 
@@ -34,14 +35,10 @@ def check(
     target = target if isinstance(target, Grammar | Keywords) else Grammar(target)
     grammar, loaded = target.grammar if isinstance(target, Keywords) else target, Model.load(model)
     guessed, pronouncer = compile_target(target, loaded, lexicon).guessed, vocabulary(loaded).pronouncer(lexicon)
-    sounds = {
-        word: tuple(phone for choices in pronouncer.readings(word)[0] for phone in choices[0])
-        for word in grammar.automaton.words
-    }
-    spoken = {
-        words: sum(map(sounds.__getitem__, words), ())
-        for words in islice(_sentences(grammar.automaton), MOST_SENTENCES)
-    }
+    said = {word for word in grammar.automaton.words if word == WILDCARD or pronouncer.can_say(word)}
+    automaton = without_words(grammar.automaton, set(grammar.automaton.words) - said)
+    sounds = {word: tuple(phone for choices in pronouncer.readings(word)[0] for phone in choices[0]) for word in said}
+    spoken = {words: sum(map(sounds.__getitem__, words), ()) for words in islice(_sentences(automaton), MOST_SENTENCES)}
     least = LEAST_KEYWORD_PHONES if isinstance(target, Keywords) else LEAST_PHONES
 
     def differ(one: tuple[str, ...], other: tuple[str, ...]) -> bool:

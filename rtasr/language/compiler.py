@@ -3,9 +3,11 @@
 A node charges on entry the least cost of any word below it, and pays that back on leaving, so weights act early.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,8 @@ from rtasr.language.pronouncer import Reading
 from rtasr.storage import Array
 
 NO_WORD = -1
-MOST_NODES = 3_000_000
+MOST_NODES = 6_000_000  # as estimated, which is up to twice too many
+_NODE = Struct("=4H3f3i")  # as NODE
 
 
 class WordAutomaton(NamedTuple):
@@ -78,10 +81,11 @@ class _Builder:
     ) -> None:
         self.entries, self.finals, self.pause, self.open_ended = entries, finals, pause, open_ended
         self.pdfs, self.anything = tree.walker().one, range(len(tree.phones))
-        self.nodes: list[tuple[int, int, int, int, float, float, float, int, int]] = []  # pdfs ... word, successors
-        self.lists: list[list[int]] = [[]]  # of successors; the first is the start
+        # Packed from the first, since as Python objects they would take ten times the graph's own memory.
+        self.nodes, self.units = bytearray(), array("H")  # until the end, a node's `first` is its list's number
+        self.members, self.spans = array("i"), array("i")  # of lists of successors; each one's start and length
         self.exits: dict[tuple[int, int, tuple[int, ...]], int] = {}  # (state, last phone, next phones): a list
-        self.junctions: dict[tuple[int, int, int], list[int]] = defaultdict(list)  # (state, last, next phone): nodes
+        self.junctions: dict[tuple[int, int], array[int]] = defaultdict(lambda: array("i"))  # (state, last): nodes
         self.endings: dict[tuple[int, int, int], list[tuple[tuple[int, int, int], float, int]]] = {}
         self.firsts = [sorted({entry.phones[0] for entry in leaving}) for leaving in entries]
         self.lasts = [{SILENCE} for _ in entries]
@@ -92,23 +96,23 @@ class _Builder:
             self.lasts[0].update(self.anything)
 
     def graph(self, stay: Array) -> Graph:
+        sizes = (len(one.phones) + len(self.firsts[one.target]) // 2 for leaving in self.entries for one in leaving)
+        if sum(sizes) > MOST_NODES:
+            raise ValueError(f"the grammar is too large: it needs over {MOST_NODES:,} phone models")
         for state, leaving in enumerate(self.entries):
             self._add_state(state, leaving)
-            if len(self.nodes) > MOST_NODES:
-                raise ValueError(f"the grammar is too large: it needs over {MOST_NODES:,} phone models")
         for (state, last, nexts), number in self.exits.items():
-            self.lists[number] = [node for phone in nexts for node in self.junctions.get((state, last, phone), ())]
+            following = [node for node in self.junctions.get((state, last), ()) if self.units[node] >> 2 in nexts]
+            self.spans[2 * number], self.spans[2 * number + 1] = len(self.members), len(following)
+            self.members.extend(following)
         lasts = self.lasts[0] if self.open_ended else [SILENCE]
-        starts = (self.junctions.get((0, last, first), ()) for last in lasts for first in (SILENCE, *self.firsts[0]))
-        self.lists[0] = list(dict.fromkeys(node for junction in starts for node in junction))
-        table, nodes = np.array(self.nodes, float), np.zeros(len(self.nodes), NODE)
-        sizes = np.array(list(map(len, self.lists)))
-        nodes["pdfs"], lists = table[:, :3], table[:, 8].astype(int)
-        for column, name in enumerate(("unit", "enter", "leave", "final", "word"), 3):
-            nodes[name] = table[:, column]
-        nodes["first"], nodes["count"] = (np.cumsum(sizes) - sizes)[lists], sizes[lists]
-        nodes["leave"] += np.log(stay / (1 - stay))[nodes["pdfs"]].sum(axis=1)  # a state's last frame exits, not loops
-        return Graph(nodes, np.array([node for members in self.lists for node in members], "i4"), sizes[0])
+        starts = array("i", dict.fromkeys(node for last in lasts for node in self.junctions[0, last]))
+        del self.exits, self.junctions, self.endings
+        nodes, spans = np.frombuffer(self.nodes, NODE), np.frombuffer(self.spans, "i4").reshape(-1, 2)
+        nodes["count"], nodes["first"] = spans[nodes["first"], 1], spans[nodes["first"], 0] + len(starts)
+        exit_costs = np.log(stay / (1 - stay))  # a state's last frame exits, not loops
+        nodes["leave"] += sum(exit_costs[pdfs] for pdfs in nodes["pdfs"].T)
+        return Graph(nodes, np.concatenate([starts, self.members], dtype="i4"), len(starts))
 
     def _add_state(self, state: int, leaving: list[_Entry]) -> None:
         if not (self.open_ended and (state == 0 or not leaving)):
@@ -116,12 +120,12 @@ class _Builder:
             final, cost = inf if self.open_ended else self.finals.get(state, inf), self.pause
             pause = self._node(self.pdfs(SILENCE, 0, SILENCE), 0, cost, 0.0, final, NO_WORD, onward)
             for last in self.lasts[state]:
-                self.junctions[state, last, SILENCE] = [pause]
-        for phone, group in _by_phone(leaving, 0).items():
+                self.junctions[state, last].append(pause)
+        for phone, group in sorted(_by_phone(leaving, 0).items()):
             ending, below = self._split(group, 1)
             shared: dict[object, int] = {}
             for last in self.lasts[state]:
-                self.junctions[state, last, phone] += self._heads(last, phone, ending, below, (FIRST, ALONE), shared)
+                self.junctions[state, last].extend(self._heads(last, phone, ending, below, (FIRST, ALONE), shared))
 
     def _split(self, group: list[_Entry], depth: int) -> tuple[list[_Entry], dict[int, tuple[float, list[int]]]]:
         """Of entries alike in `depth` phones: those that end, and for each next phone its least cost and its nodes."""
@@ -150,8 +154,8 @@ class _Builder:
         for pdfs, nexts in alike.items():
             if (identity := (pdfs, *nexts)) not in shared:
                 cost = min([below[following][0] for following in nexts])
-                self.lists.append([node for following in nexts for node in below[following][1]])
-                shared[identity] = self._node(pdfs, unit, cost, -cost, inf, NO_WORD, len(self.lists) - 1)
+                onward = self._list([node for following in nexts for node in below[following][1]])
+                shared[identity] = self._node(pdfs, unit, cost, -cost, inf, NO_WORD, onward)
             found.append(shared[identity])
         unit = 4 * phone + places[1]
         for entry in ending:
@@ -179,16 +183,21 @@ class _Builder:
         return self.endings[last, unit, state]
 
     def _exit(self, state: int, last: int, nexts: tuple[int, ...]) -> int:
-        number = self.exits.setdefault((state, last, nexts), len(self.lists))
-        if number == len(self.lists):
-            self.lists.append([])
-        return number
+        if (state, last, nexts) not in self.exits:
+            self.exits[state, last, nexts] = self._list([])  # filled once all states have their nodes
+        return self.exits[state, last, nexts]
+
+    def _list(self, nodes: list[int]) -> int:
+        self.spans.extend((len(self.members), len(nodes)))
+        self.members.extend(nodes)
+        return len(self.spans) // 2 - 1
 
     def _node(
         self, pdfs: tuple[int, int, int], unit: int, enter: float, leave: float, final: float, word: int, onward: int
     ) -> int:
-        self.nodes.append((*pdfs, unit, enter, leave, final, word, onward))
-        return len(self.nodes) - 1
+        self.nodes += _NODE.pack(*pdfs, unit, enter, leave, final, word, onward, 0)
+        self.units.append(unit)
+        return len(self.units) - 1
 
 
 def _by_phone(entries: list[_Entry], depth: int) -> dict[int, list[_Entry]]:

@@ -3,14 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from codecs import BOM_UTF8
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
-from rtasr.language.automata import Tag
 from rtasr.language.expressions import (
     MOST_DEPTH,
     VOID,
@@ -20,12 +19,20 @@ from rtasr.language.expressions import (
     OneOrMore,
     Reference,
     Series,
+    Slot,
+    Source,
+    Tag,
+    Values,
     optional,
+    without_wildcards,
 )
-from rtasr.language.lists import Value, slot_choice
+from rtasr.language.limits import check_size
+from rtasr.language.lists import Lists
+from rtasr.language.numbers import parse_digits, parse_number
 from rtasr.storage import read_text
 
-HEADER = re.compile(rb"\s*#JSGF\s+V1\.0\s+([\w-]+)", re.IGNORECASE)
+HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*#JSGF\s+V1\.0\s+([\w-]+)(?:\s+([a-z]{2,3})(?![a-z]))?", re.IGNORECASE)
+GRAMMAR_NAME = re.compile(r"[\w$-]+(\.[\w$-]+)*")
 
 
 @cache
@@ -33,23 +40,22 @@ def _parser() -> Lark:
     return Lark.open("jsgf.lark", __file__, parser="lalr")
 
 
-def read_jsgf(path: Path, lists: Mapping[str, list[Value]]) -> tuple[Expression, dict[str, str]]:
-    """All the public rules, and where each word first stands."""
+def read_jsgf(path: Path, lists: Lists) -> Source:
+    """All the public rules."""
     library = _Library(lists)
     main = library.open(path)
     if not main.public:
         raise GrammarError(f"{path}: the grammar has no public rule, so nothing can be said")
-    for file in list(library.files.values()):
-        for reference in file.references:  # so that a mistake in a rule that nothing uses is found too
-            reference.resolve()
-    return Choice(
-        [Series([Tag("intent", name), main.rule(name, main.places[name])]) for name in main.public]
-    ), library.places
+    for reference in library.references:  # so that a mistake in a rule that nothing uses is found too
+        reference.resolve()
+    rules = [Series([Tag("intent", name), main.rule(name, main.places[name])]) for name in main.public]
+    return Source(Choice(rules), library.places, main.language)
 
 
 class _Library:
-    def __init__(self, lists: Mapping[str, list[Value]]) -> None:
-        self.lists = {name: slot_choice(name, values) for name, values in lists.items()}
+    def __init__(self, lists: Lists) -> None:
+        self.lists, self.slot = lists, cache(self._slot)
+        self.references: list[Reference] = []
         self.files: dict[Path, _File] = {}
         self.places: dict[str, str] = {}
 
@@ -59,6 +65,10 @@ class _Library:
             file.read()
         return file
 
+    def _slot(self, name: str, language: str) -> Expression:
+        values = [value._replace(written=None) for value in self.lists.values(name, language or "en")]
+        return Series([Slot(name, Values(values), "add"), " "])
+
 
 class _File:
     def __init__(self, path: Path, library: _Library) -> None:
@@ -67,7 +77,7 @@ class _File:
         self.places: dict[str, str] = {}
         self.public: list[str] = []
         self.imports: list[tuple[_File, str]] = []
-        self.references: list[Reference] = []
+        self.language = ""
 
     def read(self) -> None:
         statements = self._parse().children
@@ -87,11 +97,13 @@ class _File:
     def _parse(self) -> Any:
         declared = HEADER.match(data := self.path.read_bytes())
         try:
-            text = data.decode(declared[1].decode()) if declared else read_text(self.path)
+            text = data.removeprefix(BOM_UTF8).decode(declared[1].decode()) if declared else read_text(self.path)
         except (LookupError, UnicodeDecodeError) as error:
             raise GrammarError(
                 f"{self.path}:1: cannot read it in the encoding that its header names ({error})"
             ) from None
+        self.language = (declared[2] or b"").decode().lower() if declared else ""
+        check_size(re.findall(r"[^][\s;=|*+<>(){}]+", text), f"{self.path}: the grammar")
         try:
             return _parser().parse(text)
         except UnexpectedInput as error:
@@ -118,23 +130,27 @@ class _File:
 
     def _import(self, token: Token) -> None:
         *package, rule = token[1:-1].split(".")
-        if not package or not all(re.fullmatch(r"[\w$-]+", part) for part in package):
+        if not package or not GRAMMAR_NAME.fullmatch(".".join(package)):
             raise GrammarError(f"{self._where(token)}: an import must look like <package.grammar.rule>")
+        if (other := self._open(package)) is None:
+            missing = self.path.parent.joinpath(*package)
+            raise GrammarError(f"{self._where(token)}: cannot import {token}: there is no {missing}.gram")
+        if rule != "*" and rule not in other.public:
+            raise GrammarError(f"{self._where(token)}: {other.path} has no public rule <{rule}>")
+        self.imports += [(other, name) for name in other.public if rule in ("*", name)]
+
+    def _open(self, package: list[str]) -> "_File | None":
         root = self.path.resolve().parents[min(self.name.count("."), len(self.path.resolve().parents) - 1)]
         stems = [self.path.parent.joinpath(*package), root.joinpath(*package), self.path.parent / package[-1]]
         stems.append(self.path.parent / ".".join(package))
         files = [file for stem in stems for suffix in (".gram", ".jsgf") if (file := Path(f"{stem}{suffix}")).is_file()]
-        if not files:
-            raise GrammarError(f"{self._where(token)}: cannot import {token}: there is no {stems[0]}.gram")
-        other = self.library.open(files[0])
-        if rule != "*" and rule not in other.public:
-            raise GrammarError(f"{self._where(token)}: {files[0]} has no public rule <{rule}>")
-        self.imports += [(other, name) for name in other.public if rule in ("*", name)]
+        return self.library.open(files[0]) if files else None
 
     def _find(self, full_name: str, where: str) -> Expression:
         grammar, _, name = full_name.rpartition(".")
-        if full_name in self.library.lists:
-            return self.library.lists[full_name]
+        self.library.lists.wanted.add(full_name)
+        if full_name in self.library.lists.given:
+            return self.library.slot(full_name, self.language)
         own = [self] if name in self.bodies else []
         imported = list(dict.fromkeys(file for file, rule in self.imports if rule == name))
         for files in (own, imported):
@@ -143,6 +159,9 @@ class _File:
                 raise GrammarError(f"{where}: <{name}> is in both {named[0].name} and {named[1].name}; say which")
             if named:
                 return named[0].rule(name, where)
+        # A fully qualified name needs no import.
+        if GRAMMAR_NAME.fullmatch(grammar) and (other := self._open(grammar.split("."))) and name in other.public:
+            return other.rule(name, where)
         raise GrammarError(f"{where}: <{full_name}> is not defined")
 
     def _convert(self, node: Any, depth: int) -> Expression:
@@ -155,19 +174,24 @@ class _File:
         inner = self._convert(node.children[0], depth + 1)
         if node.data == "tagged":
             return _tagged(inner, re.sub(r"\\(.)", r"\1", node.children[1][1:-1]))
-        return {"optional": optional(inner), "plus": OneOrMore(inner), "star": optional(OneOrMore(inner))}[node.data]
+        if node.data == "optional":
+            return optional(inner)
+        repeated = Series([Tag("repeat"), OneOrMore(inner), Tag("done")])
+        return repeated if node.data == "plus" else optional(repeated)
 
     def _token(self, token: Token) -> Expression:
         if token.type == "RULE":
             if token in ("<NULL>", "<VOID>"):
                 return "" if token == "<NULL>" else VOID
-            where = self._where(token)
-            self.references.append(Reference(f"{id(self)} use|{token}", where, partial(self._find, token[1:-1], where)))
-            return self.references[-1]
+            where, references = self._where(token), self.library.references
+            references.append(
+                Reference(f"{id(self)} use|{token}", where, cache(partial(self._find, token[1:-1], where)))
+            )
+            return references[-1]
         text = re.sub(r"\\(.)", r"\1", token[1:-1]) if token.type == "QUOTED" else str(token)
         for word in text.split():
             self.library.places.setdefault(word, self._where(token))
-        return text + " "
+        return without_wildcards(text + " ")
 
     def _choice(self, branches: list[Any], depth: int) -> Expression:
         items = [Series([self._convert(item, depth + 1) for item in branch.children[1:]]) for branch in branches]
@@ -189,13 +213,21 @@ def _tagged(item: Expression, text: str) -> Expression:
     for statement in filter(None, map(str.strip, text.split(";"))):
         name, *value = (part.strip() for part in re.split(r"[=:]", statement, maxsplit=1))
         name = re.sub(r"^(out|\$|this)\.", "", name)
-        if not value:
-            item = Series([Tag("open"), item, Tag("close", name)])
+        if value and name == "intent":
+            item = Series([item, Tag("intent", value[0].strip("\"'"))])
+        elif digits := re.fullmatch(r"(.+?)\s*\|\s*digits", statement):
+            item = Series([Tag("open"), item, Tag("add", digits[1], _digits)])
         else:
-            item = Series(
-                [item, Tag("intent", value[0].strip("\"'")) if name == "intent" else Tag("set", name, _typed(value[0]))]
-            )
+            item = Series([Tag("open"), item, Tag("add", name, _typed(value[0]) if value else _number_or_words)])
     return item
+
+
+def _number_or_words(said: str) -> Any:
+    return said if (number := parse_number(said)) is None else number
+
+
+def _digits(said: str) -> str:
+    return parse_digits(said) or said
 
 
 def _typed(text: str) -> Any:

@@ -9,6 +9,13 @@ _VALUES = {word: value for value, word in enumerate(_ONES + _TEENS)} | {
     word: 20 + 10 * i for i, word in enumerate(_TENS)
 }
 _SCALES = {"million": 10**6, "thousand": 1000, "hundred": 100}
+_DIGIT_GROUPS = {word: str(value) for word, value in _VALUES.items()} | {
+    "oh": "0",
+    "o": "0",
+    "nought": "0",
+    "niner": "9",
+}
+_REPEATS = {"double": 2, "triple": 3}
 
 
 def parse_number(text: str) -> int | float | None:
@@ -39,3 +46,20 @@ def _whole(words: list[str]) -> int | None:
     if len(words) == 2 and words[0] in _TENS and words[1] in _ONES[1:]:
         return _VALUES[words[0]] + _VALUES[words[1]]
     return _VALUES.get(words[0]) if len(words) == 1 else None
+
+
+def parse_digits(text: str) -> str | None:
+    """A code as people read one out: "oh double seven nineteen eighty four" is 0771984. None if it has other words."""
+    digits, repeats, after_tens = "", 1, False
+    if (number := parse_number(text)) is not None and _SCALES.keys() & set(text.lower().split()):
+        return str(number)
+    for word in text.lower().replace("-", " ").split():
+        if word in _REPEATS:
+            repeats, after_tens = _REPEATS[word], False
+            continue
+        if not (word.isdecimal() or word in _DIGIT_GROUPS):
+            return None
+        if after_tens and word in _ONES[1:]:
+            digits = digits[:-1]
+        digits, repeats, after_tens = digits + _DIGIT_GROUPS.get(word, word) * repeats, 1, word in _TENS
+    return digits

@@ -13,7 +13,8 @@ UserLexicon = StrPath | Mapping[str, str | Sequence[str]]
 WILDCARD = "*"  # a token that any speech matches
 LONGEST_TOKEN = 100
 _EDGE_PUNCTUATION = "\"'.,;:!?()[]{}“”„«»…¿¡"
-_AMBIGUOUS = ("ave", "vol", "min", "mins", "sec", "oz", "apt")
+_AMBIGUOUS = ("ave", "vol", "min", "mins", "sec", "oz", "apt", "ii", "iii")
+_INITIALS = re.compile(r"[A-Z]{2,5}'?s|[IVX]+")
 _ODD_LETTERS = str.maketrans({"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i"})
 
 
@@ -81,12 +82,16 @@ class Pronouncer:
         known = self._look_up(word) or self._look_up(key(token))
         readings: list[Reading] = [(known,)] if known else []
         # A short known word may still be initials, a unit or an abbreviation.
-        may_be_short_for = len(word) <= 4 and (token.isupper() or word in _AMBIGUOUS or not re.search("[aeiouy]", word))
+        plain = unicodedata.normalize("NFKC", token).replace("’", "'").replace("⁄", "/").strip(_EDGE_PUNCTUATION + " ")
+        may_be_short_for = _INITIALS.fullmatch(plain) or (
+            len(word) <= 4 and (token.isupper() or word in _AMBIGUOUS or not re.search("[aeiouy]", word))
+        )
         if known and not (self.lexicon.language == "en" and may_be_short_for):
             return readings
-        from rtasr.language.spoken import spoken_forms
+        from rtasr.language.spoken import is_roman, spoken_forms
 
-        plain = unicodedata.normalize("NFKC", token).replace("’", "'").strip(_EDGE_PUNCTUATION + " ")
+        if is_roman(plain) and self.lexicon.language == "en":
+            readings = []  # the dictionary has "ee" for II
         for words in spoken_forms(plain, self.lexicon.language, lambda part: bool(self._look_up(key(part)))):
             sounds = tuple(self._look_up(key(part)) or self._derive(key(part)) for part in words)
             if all(sounds) and sounds not in readings:

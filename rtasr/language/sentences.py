@@ -1,225 +1,233 @@
-"""Reads hassil YAML, the format of Home Assistant's sentence files."""
+"""Turns hassil's sentence templates, the format of Home Assistant, into an expression."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import hassil
-import yaml
 from hassil.parser import ParseError
-from hassil.util import check_excluded_context, check_required_context
+from hassil.util import check_excluded_context, check_required_context, is_template, merge_dict
 
-from rtasr.language.automata import Tag
+from rtasr.language.context import supplying
 from rtasr.language.expressions import (
-    VOID,
     AnyOrder,
     Choice,
     Expression,
     GrammarError,
-    OneOrMore,
+    Literal,
     Reference,
     Series,
-    optional,
+    Slot,
+    Source,
+    Symbol,
+    Tag,
+    Value,
+    Values,
+    Wildcard,
+    without_wildcards,
 )
-from rtasr.language.lists import Value, numbers, read_values, slot_choice
-from rtasr.language.pronouncer import WILDCARD
-from rtasr.storage import read_text
+from rtasr.language.lists import Lists, numbers
+from rtasr.language.sentence_files import DEFAULT_DOMAINS, MOST_NESTING, Text, part
 
-MOST_NESTING = 50
 HOME_LISTS = ("name", "area", "floor")  # a home may have none of one of them
+SPEAKERS_CONTEXT = "area"  # Home Assistant knows where the microphone is, and we do not
+PRIORITY = "rtasr_priority"  # in a block's metadata; the highest wins, whatever else matches
 FRACTIONS = {None: 1, "halves": 2, "tenths": 10}
+LONGEST_TEMPLATE = 50_000  # characters; hassil's parser is quadratic
+SYMBOLS = {"%": " percent ", "°": Choice([" degrees ", " degree "])}
+log = logging.getLogger(__name__)
 
 
-class _Text(str):
-    where: str
+def read_sentences(documents: Iterable[tuple[str, Any]], lists: Lists) -> Source:
+    """The intents of all these documents, which share their rules and lists. Each comes with its file's name."""
+    shared, blocks, skipped = _Shared(lists), [], []
+    for where, document in documents:
+        shared.add(document, where)
+        skipped += map(str, part(document, "skip_words", list, where))
+        for name, intent in part(document, "intents", dict, where).items():
+            place = f"{getattr(name, 'where', where)}: in intent {name}"
+            blocks += [(str(name), block, place) for block in part(intent, "data", list, place)]
+    blocks.sort(key=lambda block: block[0])  # hassil settles a tie by the intent's name
+    sentences = Choice([_sentences(shared, *block) for block in blocks])
+    return Source(sentences, shared.places, shared.language, list(dict.fromkeys(skipped)))
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Text remembers its line, and only what JSON would take for a number or a truth value is one: `on` is a word."""
-
-    path = ""
-    yaml_implicit_resolvers: dict[str, Any] = {}  # noqa: RUF012
-
-    def construct_text(self, node: yaml.ScalarNode) -> _Text:
-        text = _Text(node.value)
-        text.where = f"{self.path}:{node.start_mark.line + 1}"
-        return text
-
-
-_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
-for _kind, _pattern in {
-    "bool": "true|True|false|False", "int": r"-?(0|[1-9]\d{0,17})", "float": r"-?\d+\.\d+",
-    "null": "~|null|", "merge": "<<",
-}.items():  # fmt: skip
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"(?:{_pattern})$"), None)
-
-
-def _read_yaml(path: Path) -> Any:
-    text, depth = read_text(path), 0
-    try:
-        for event in yaml.parse(text, _Loader):  # the C loader recurses without a limit of its own
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MOST_NESTING:
-                assert event.start_mark
-                raise GrammarError(f"{path}:{event.start_mark.line + 1}: nested more than {MOST_NESTING} deep")
-        loader = _Loader(text)
-        loader.path = str(path)
-        return loader.get_single_data()
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        hint = (
-            "; put quotes round a sentence that starts with a bracket" if re.search(r"(?m)(-|:) +[\[{]", text) else ""
-        )
-        raise GrammarError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}{hint}") from None
-
-
-def _part(holder: Any, name: str, kind: type, where: str) -> Any:
-    """An optional entry of a mapping, of the right type."""
-    if not isinstance(holder, Mapping):
-        raise GrammarError(f"{where}: expected a mapping with `{name}`")
-    value = holder.get(name)
-    if value is not None and not isinstance(value, kind):
-        place = getattr(next(key for key in holder if key == name), "where", where)
-        raise GrammarError(f"{place}: `{name}` must be a {'mapping' if kind is dict else kind.__name__}")
-    return kind() if value is None else value
+def _sentences(shared: "_Shared", intent: str, block: Any, where: str) -> Expression:
+    """Of one entry of an intent's `data`."""
+    scope = shared.scope(block, where)
+    fixed = {"domain": block["inferred_domain"]} if "inferred_domain" in block else {}
+    fixed |= part(block, "slots", dict, where)
+    before = [Tag("intent", intent), *(Tag("default", str(name), _plain(value)) for name, value in fixed.items())]
+    if keywords := part(block, "required_keywords", list, where):
+        before.append(Tag("keywords", "", list(map(str, keywords))))
+    if priority := part(part(block, "metadata", dict, where), PRIORITY, int, where):
+        before.append(Tag("priority", "", priority))
+    texts, after = part(block, "sentences", list, where), []
+    said: Expression = Choice([scope.template(text, f"intent {intent}", where) for text in texts])
+    for key, demand in scope.requires.items():
+        if key != SPEAKERS_CONTEXT:
+            said = supplying(said, partial(scope.supplies, key))
+        if isinstance(demand, Mapping) and (slot := demand.get("slot")):
+            after.append(Tag("copy", str(slot if isinstance(slot, str) else key), key))
+    return Series([*before, said, *after])
 
 
 def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-def shared_files(path: Path) -> list[Path]:
-    """The rules and lists that Home Assistant keeps outside a sentence file or folder."""
-    path = path.resolve()
-    found = [path.with_name("_common.yaml")] if path.is_file() else []
-    for language in [path, *path.parents][:3]:  # in its repository: sentences/LANGUAGE/INTENT/FILE
-        if language.parent.name == "sentences":
-            folders = ("lists", f"lists/{language.name}", f"rules/{language.name}")
-            found += [file for folder in folders for file in sorted(language.parents[1].glob(f"{folder}/*.yaml"))]
-            found.append(language / "_common.yaml")
-    return [file for file in dict.fromkeys(found) if file.is_file() and file != path]
+class _Shared:
+    """What all blocks have in common."""
 
+    def __init__(self, lists: Lists) -> None:
+        self.lists, self.language = lists, ""
+        self.defined: dict[str, Any] = {"expansion_rules": {}, "lists": {}}
+        self.places: dict[str, str] = {}
+        self._scopes: dict[str, _Scope] = {}
+        self.range, self.warn = cache(self._range), cache(log.warning)
+        self.interned: dict[tuple[int, ...], Values] = {}
 
-def read_sentences(paths: Sequence[Path], lists: Mapping[str, Any]) -> tuple[Expression, dict[str, str]]:
-    """All the intents of these files, and where each word first stands."""
-    shared, blocks, skipped = _Scope(), [], []
-    for path in paths:
-        document, where = _read_yaml(path) or {}, str(path)
-        shared.language = re.split("[-_]", _part(document, "language", str, where) or shared.language)[0].lower()
-        shared.rules.update(_part(document, "expansion_rules", dict, where))
-        shared.lists.update(_part(document, "lists", dict, where))
-        skipped += [f"{word} " for word in _part(document, "skip_words", list, where)]
-        intents = {path.parent.name: document} if "data" in document else _part(document, "intents", dict, where)
-        for name, intent in intents.items():
-            place = f"{getattr(name, 'where', path)}: in intent {name}"
-            blocks += [(str(name), block, place) for block in _part(intent, "data", list, place)]
-    shared.given = dict.fromkeys(HOME_LISTS, ()) | dict(lists) if set(lists) & set(HOME_LISTS) else dict(lists)
-    sentences = Choice([_Block(shared, name, block, where).sentences() for name, block, where in blocks])
-    politeness = optional(Choice(skipped))
-    return Series([politeness, sentences, " ", politeness]), shared.places
+    def add(self, document: Any, where: str) -> None:
+        if language := re.split("[-_]", part(document, "language", str, where))[0].lower():
+            if self.language not in ("", language):
+                raise GrammarError(
+                    f"{where}: its language is {language}, but the files before it are in {self.language}"
+                )
+            self.language = language
+        try:  # as in Home Assistant, a later file's values add to a list, and its rule replaces one
+            merge_dict(self.defined, {name: part(document, name, dict, where) for name in self.defined})
+        except AssertionError:
+            raise GrammarError(f"{where}: it redefines a list as something of another kind") from None
+
+    def scope(self, block: Any, where: str) -> "_Scope":
+        rules, lists, requires, excludes = (
+            part(block, name, dict, where) for name in (*self.defined, "requires_context", "excludes_context")
+        )
+        if domains := DEFAULT_DOMAINS if block.get("name_domains") == "default" else block.get("name_domains"):
+            if not isinstance(domains, list):
+                raise GrammarError(f"{where}: `name_domains` must be a list, or a group in intents.yaml")
+            requires = requires | {"domain": domains}
+        if (key := repr((rules, lists, requires, excludes))) not in self._scopes:
+            self._scopes[key] = _Scope(self, rules, lists, requires, excludes)
+        return self._scopes[key]
+
+    def _range(
+        self, first: int, last: int, step: int, parts: int, multiplier: float, digits: bool, where: str
+    ) -> Values:
+        wholes = range(first, last + 1, step)
+        values = (whole + fraction / parts for whole in wholes for fraction in range(parts))
+        found = numbers(len(wholes) * parts, values, self.language or "en", where, multiplier)
+        return Values(found if digits else [value._replace(written=value.phrases[0].strip()) for value in found])
 
 
 class _Scope:
-    def __init__(self) -> None:
-        self.language = "en"
-        self.rules: dict[str, Any] = {}
-        self.lists: dict[str, Any] = {}
-        self.given: dict[str, Any] = {}
-        self.places: dict[str, str] = {}
-        self.ranges = cache(self._range)
+    """The rules and lists as blocks see them that have the same of their own, and the same demands on the context."""
 
-    def _range(self, first: int, last: int, step: int, parts: int, multiplier: float, where: str) -> list[Value]:
-        wholes = range(first, last + 1, step)
-        values = (whole + part / parts for whole in wholes for part in range(parts) if whole + part / parts <= last)
-        return numbers(len(wholes) * parts, values, self.language, where, multiplier)
-
-
-class _Block:
-    """One entry of an intent's `data`, with its own rules, lists and demands on the context."""
-
-    def __init__(self, shared: _Scope, intent: str, block: Any, where: str) -> None:
-        self.shared, self.intent, self.block, self.where = shared, intent, block, where
-        self.rules = shared.rules | _part(block, "expansion_rules", dict, where)
-        self.lists = shared.lists | _part(block, "lists", dict, where)
-        self.requires, self.excludes = (
-            _part(block, f"{verb}_context", dict, where) for verb in ("requires", "excludes")
-        )
-        if isinstance(block.get("name_domains"), list):
-            self.requires = self.requires | {"domain": block["name_domains"]}
+    def __init__(
+        self, shared: _Shared, rules: dict[str, Any], lists: dict[str, Any], requires: Any, excludes: Any
+    ) -> None:
+        self.shared, self.requires, self.excludes = shared, requires, excludes
+        self.rules, self.lists = shared.defined["expansion_rules"] | rules, shared.defined["lists"] | lists
         self.rule, self.slot = cache(self._rule), cache(self._slot)
+        self._unknown_context: set[Values] = set()
 
-    def sentences(self) -> Expression:
-        fixed = {"domain": self.block["inferred_domain"]} if "inferred_domain" in self.block else {}
-        fixed |= _part(self.block, "slots", dict, self.where)
-        tags = [Tag("intent", self.intent), *(Tag("set", str(name), _plain(value)) for name, value in fixed.items())]
-        texts = _part(self.block, "sentences", list, self.where)
-        return Series([*tags, Choice([self.template(text, f"intent {self.intent}") for text in texts])])
-
-    def template(self, text: Any, inside: str) -> Expression:
-        where = f"{text.where}: in {inside}" if isinstance(text, _Text) else self.where
+    def template(self, text: Any, inside: str, where: str, kind: type[str] = Literal) -> Expression:
+        where = f"{text.where}: in {inside}" if isinstance(text, Text) else where
         if isinstance(text, dict | list) or text is None:
             raise GrammarError(f"{where}: a sentence must be text; put quotes round it")
-        depth = 0
-        for bracket in re.findall(r"[][()]", str(text)):
-            if (depth := depth + (1 if bracket in "[(" else -1)) > MOST_NESTING:
-                raise GrammarError(f"{where}: groups are nested more than {MOST_NESTING} deep")
-        try:
-            return self._convert(hassil.parse_sentence(str(text)).expression, where)
-        except (ParseError, AssertionError, IndexError):
-            raise GrammarError(f"{where}: the brackets in {str(text)[:60]!r} do not match") from None
+        return self._convert(parse_template(str(text), where), where, kind)
 
-    def _convert(self, node: Any, where: str) -> Expression:
+    def supplies(self, key: str, slot: Slot) -> Values:
+        """Those of the slot's values that give the context this key."""
+        kept = [value for value in slot.values.entries if key in (value.context or ())]
+        return (
+            slot.values
+            if len(kept) == len(slot.values.entries) or slot.values in self._unknown_context
+            else Values(kept)
+        )
+
+    def _convert(self, node: Any, where: str, kind: type[str]) -> Expression:
         if isinstance(node, hassil.TextChunk):
-            for word in node.original_text.split():
-                self.shared.places.setdefault(word, where)
-            return node.original_text
+            return self._text(node.original_text, where, kind)
         if isinstance(node, hassil.RuleReference):
-            if node.rule_name not in self.rules:
-                raise GrammarError(f"{where}: <{node.rule_name}> is not defined")
-            return Reference(f"{id(self)}|<{node.rule_name}>", where, partial(self.rule, node.rule_name))
+            self._check_rule(node.rule_name, where)
+            return Reference(f"{id(self)}|<{node.rule_name}>", where, partial(self.rule, node.rule_name, kind))
         if isinstance(node, hassil.ListReference):
             if node.is_inline_range:
-                return slot_choice(
-                    node.slot_name,
-                    self._range(dict(zip(("from", "to", "step"), node.get_inline_range() or (), strict=True)), where),
-                )
-            if node.list_name not in self.lists and node.list_name not in self.shared.given:
-                raise GrammarError(
-                    f"{where}: the list {{{node.list_name}}} is not defined; define it, or give it at run time"
-                )
-            return Reference(
-                f"{id(self)}|{{{node.list_name}}}", where, partial(self.slot, node.list_name, node.slot_name)
-            )
-        items = [self._convert(item, where) for item in node.items]
+                limits = dict(zip(("from", "to", "step"), node.get_inline_range() or (), strict=True))
+                return Slot(node.slot_name, self._range(limits, where))
+            self._check_list(node.list_name, where)
+            resolve = partial(self.slot, node.list_name, node.slot_name, node.is_capture)
+            return Reference(f"{id(self)}|{{{node.list_name}}}", where, resolve)
+        items = [self._convert(item, where, kind) for item in node.items]
+        if len(items) == 1:
+            return items[0]
         return {hassil.Sequence: Series, hassil.Alternative: Choice, hassil.Permutation: AnyOrder}[type(node)](items)
 
-    def _rule(self, name: str) -> Expression:
-        return self.template(self.rules[name], f"rule <{name}>")
+    def _text(self, text: str, where: str, kind: type[str]) -> Expression:
+        if (symbol := text.strip()) in SYMBOLS and self.shared.language in ("", "en"):
+            before, _, after = text.partition(symbol)
+            return Series([before, Symbol(kind(symbol), SYMBOLS[symbol]), after])
+        for word in text.split():
+            self.shared.places.setdefault(word, where)
+        return without_wildcards(text, kind)
 
-    def _slot(self, name: str, slot: str) -> Expression:
+    def _check_rule(self, name: str, where: str) -> None:
+        if name in self.rules:
+            return
+        if name not in HOME_LISTS or "the" not in self.rules:
+            raise GrammarError(f"{where}: <{name}> is not defined")
+        self.rules[name] = f"[<the>] {{{name}}}"
+        self.shared.warn(
+            "<%s> is taken as `%s`; newer releases of Home Assistant lack that rule, so define it",
+            name,
+            self.rules[name],
+        )
+
+    def _check_list(self, name: str, where: str) -> None:
+        lists = self.shared.lists
+        lists.wanted.add(name)
+        if name in self.lists or name in lists.given:
+            return
+        if name not in HOME_LISTS or not set(lists.given) & set(HOME_LISTS):
+            raise GrammarError(f"{where}: the list {{{name}}} is not defined; define it, or give it at run time")
+        self.shared.warn("the list %r is not given, so the sentences that need it are left out", name)
+
+    def _rule(self, name: str, kind: type[str]) -> Expression:
+        return self.template(self.rules[name], f"rule <{name}>", f"rule <{name}>", kind)
+
+    def _slot(self, name: str, slot: str, capture: bool) -> Expression:
+        lists, language = self.shared.lists, self.shared.language or "en"
         defined = next((key for key in self.lists if key == name), None)
-        where = f"{getattr(defined, 'where', self.where)}: in list {{{name}}}"
-        if name in self.shared.given:  # names from a program are plain text, brackets and all
-            values = read_values(self.shared.given[name], f"the list {name!r}", self.shared.language, str)
-        elif _part(self.lists[name], "wildcard", bool, where):
-            return Series([Tag("set", slot, WILDCARD), OneOrMore(f" {WILDCARD} ")])
+        where = f"{defined.where}: in list {{{name}}}" if isinstance(defined, Text) else f"the list {name!r}"
+        if name in lists.given:
+            values = lists.values(name, language)
+        elif defined is None:
+            values = []
+        elif part(self.lists[name], "values", list, where) or "values" in self.lists[name]:
+            values = lists.read(self.lists[name]["values"], where, language, partial(self._value, name, where))
         elif "range" in self.lists[name]:
-            values = self._range(_part(self.lists[name], "range", dict, where), where)
-        elif "values" in self.lists[name]:
-            template = partial(self.template, inside=f"list {{{name}}}")
-            values = read_values(self.lists[name]["values"], where, self.shared.language, template)
+            return Slot(slot, self._range(part(self.lists[name], "range", dict, where), where))
+        elif part(self.lists[name], "wildcard", bool, where):
+            return Series([Tag("open"), Wildcard(), Tag("set", slot)])
         else:
             raise GrammarError(f"{where}: a list needs `values`, `range` or `wildcard`")
-        return slot_choice(slot, filter(self._allows, values)) if values else VOID
+        allowed = Values(list(filter(self._allows, values)))
+        allowed = self.shared.interned.setdefault(tuple(map(id, allowed.entries)), allowed)
+        if name in lists.given and not any(value.context for value in values):
+            self._unknown_context.add(allowed)  # bare names, as from a text file: any of them may be what is asked for
+        return Slot(None if capture else slot, allowed)
+
+    def _value(self, name: str, where: str, text: str) -> Expression | None:
+        return self.template(text, f"list {{{name}}}", where, str) if is_template(text) else None
 
     def _allows(self, value: Value) -> bool:
         context = dict(value.context or {})
         return check_required_context(self.requires, context, True) and check_excluded_context(self.excludes, context)
 
-    def _range(self, spec: Mapping[str, Any], where: str) -> list[Value]:
+    def _range(self, spec: Mapping[str, Any], where: str) -> Values:
         try:
             limits = int(spec["from"]), int(spec["to"]), int(spec.get("step", 1)), FRACTIONS[spec.get("fractions")]
             multiplier = float(spec.get("multiplier", 1))
@@ -228,4 +236,17 @@ class _Block:
             valid = False
         if not valid:
             raise GrammarError(f"{where}: a range needs whole numbers `from` and `to`, and a positive `step`")
-        return self.shared.ranges(*limits, multiplier, where)
+        return self.shared.range(*limits, multiplier, bool(spec.get("digits", True)), where)
+
+
+def parse_template(text: str, where: str) -> Any:
+    if len(text) > LONGEST_TEMPLATE:
+        raise GrammarError(f"{where}: a template is too large: it can have {LONGEST_TEMPLATE:,} characters; use a list")
+    depth = 0
+    for bracket in re.findall(r"[][()]", text):
+        if (depth := depth + (1 if bracket in "[(" else -1)) > MOST_NESTING:
+            raise GrammarError(f"{where}: groups are nested more than {MOST_NESTING} deep")
+    try:
+        return hassil.parse_sentence(text).expression
+    except (ParseError, AssertionError, IndexError):
+        raise GrammarError(f"{where}: the brackets in {text[:60]!r} do not match") from None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -15,6 +15,8 @@ _PIECES = re.compile(
     re.IGNORECASE,
 )
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ONSET = re.compile(r"[aeiou]|.[aeiouy]|[bcfgps]l|[bcdfgptw]r|[cgprstwz]h|s[ckmnpqt]|[dkst]w|[gk]n")
+_PLURAL_INITIALS = re.compile(r"([A-Z]{2,5})'?s")
 _SYMBOLS = {
     "%": ["percent"], "&": ["and"], "+": ["plus", "and"], "@": ["at"], "=": ["equals"], "°": ["degrees", "degree"],
     "#": ["number", "hash", "sharp"], "/": ["", "slash", "per"],
@@ -35,6 +37,13 @@ ABBREVIATIONS = {
     "dr": ["doctor", "drive"], "st": ["street", "saint"], "mt": ["mount"], "rd": ["road"], "ave": ["avenue"],
     "vs": ["versus"], "etc": ["et cetera"], "vol": ["volume"], "rm": ["room"], "apt": ["apartment"],
 }  # fmt: skip
+ROMAN = {
+    tens + ones: 10 * len(tens) + value
+    for tens in ("", "X", "XX")
+    for value, ones in enumerate(["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"])
+    if tens + ones
+}
+_FRACTIONS = {"1/2": ["half", "a half"], "1/3": ["a third"], "1/4": ["quarter", "a quarter"], "3/4": ["three quarters"]}
 
 
 @cache
@@ -47,6 +56,7 @@ def _rules(language: str) -> Any:
         raise ValueError(f"there are no rules for saying numbers in the language {language!r}") from None
 
 
+@lru_cache(4096)
 def _spell(number: int, language: str, purpose: str = "CARDINAL") -> str:
     from unicode_rbnf import FormatPurpose
 
@@ -68,6 +78,18 @@ def number_forms(number: float, language: str) -> list[str]:
         halves = [f"{form} and a half" for form in forms if fraction == "5" and whole != "0"]
         forms = [f"{form} point {_digits(fraction, language)}" for form in forms] + halves
     return [f"{sign} {form}" for sign in ("minus", "negative") for form in forms] if number < 0 else forms
+
+
+def short_number_forms(number: float, language: str) -> list[str]:
+    """As in "one twenty", "twelve hundred" and "twelve hundred and fifty"."""
+    if language != "en" or number != int(number) or not 100 < number < 10_000:
+        return []
+    hundreds, rest = divmod(int(number), 100)
+    forms = [_in_pairs(str(hundreds), f"{rest:02}", "hundred")] if rest else []
+    if hundreds > 10 and hundreds % 10:
+        head = f"{_spell(hundreds, language)} hundred"
+        forms += [f"{head}{joint}{_spell(rest, language)}" for joint in (" ", " and ")] if rest else [head]
+    return forms
 
 
 def _digits(digits: str, language: str) -> str:
@@ -101,10 +123,29 @@ def _numeral(piece: str, language: str) -> list[str]:
     return list(dict.fromkeys(form + ending for form in forms))
 
 
+def is_roman(word: str) -> bool:
+    """One letter is seldom a numeral, and Vi and Xi are names."""
+    return len(word) > 1 and (word in ROMAN or word in ("ii", "iii"))
+
+
+def _letters(word: str) -> str:
+    return " ".join(letter + "." for letter in word)  # the dictionary's form for a letter's name
+
+
+def _is_letter_and_word(word: str, knows: Callable[[str], bool]) -> bool:
+    """As HVAC and WLED are: no English word begins with their first two letters."""
+    return len(word) > 3 and not _ONSET.match(word) and (knows(word[1:]) or word[2] in "aeiou")
+
+
 def _word(piece: str, after_number: bool, language: str, knows: Callable[[str], bool]) -> list[str]:
     lower = piece.lower()
     if language != "en":
         return [lower]
+    if is_roman(piece):
+        number = ROMAN[piece.upper()]
+        return [_spell(number, language), f"the {_spell(number, language, 'ORDINAL')}", _letters(lower)]
+    if plural := _PLURAL_INITIALS.fullmatch(piece):
+        return [_letters(plural[1].lower()) + "'s", lower]
     forms = ABBREVIATIONS.get(lower, []).copy()
     if after_number and lower in _UNITS:
         forms += [_UNITS[lower] + "s", _UNITS[lower]]
@@ -114,12 +155,14 @@ def _word(piece: str, after_number: bool, language: str, knows: Callable[[str], 
     spelled = piece.isalpha() and (
         unsayable
         or len(piece) == 1
-        or (piece.isupper() and len(piece) <= 4)
+        or (piece.isupper() and len(piece) <= (4 if knows(lower) else 6))
         or (len(piece) <= 3 and not knows(lower))
         or (after_number and lower in ("am", "pm"))
     )
     if spelled and piece.isascii():
-        forms.append(" ".join(letter + "." for letter in lower))  # the dictionary's form for a letter's name
+        forms.append(_letters(lower))
+    if not knows(lower) and (piece.isupper() or len(piece) <= 4) and _is_letter_and_word(lower, knows):
+        forms.append(f"{lower[0]}. {lower[1:]}")
     if not (spelled and unsayable):
         forms.append(lower)
     return forms
@@ -127,6 +170,8 @@ def _word(piece: str, after_number: bool, language: str, knows: Callable[[str], 
 
 def spoken_forms(token: str, language: str, knows: Callable[[str], bool]) -> list[list[str]]:
     """Each form is a list of plain words. There are none for a token of punctuation alone."""
+    if language == "en" and token in _FRACTIONS:
+        return [form.split() for form in [*_FRACTIONS[token], _digits(token[::2], language)]]
     pieces = _PIECES.findall(token if knows(token.lower()) else _CAMEL_CASE.sub(" ", token))
     if len(pieces) == 2 and pieces[0] in _CURRENCIES:
         pieces.reverse()
