@@ -38,17 +38,17 @@ class Acceptor(NamedTuple):
 
 
 def without_words(automaton: WordAutomaton, unwanted: Container[str]) -> WordAutomaton:
-    """Without the sentences that have one of these words."""
+    """Without the sentences that have one of these words. The others keep their numbers."""
     words = automaton.words
     arcs = [
         [(words[word], cost, target) for word, target, cost in leaving if words[word] not in unwanted]
         for leaving in automaton.arcs
     ]
-    return _numbered(_merged(_trimmed(Acceptor(arcs, automaton.finals)), 0))
+    return _numbered(_merged(_trimmed(Acceptor(arcs, automaton.finals)), 0), words)
 
 
-def _numbered(acceptor: Acceptor) -> WordAutomaton:
-    numbers: dict[str, int] = {}
+def _numbered(acceptor: Acceptor, words: Sequence[str] = ()) -> WordAutomaton:
+    numbers = {word: number for number, word in enumerate(words)}
     arcs = [
         [(numbers.setdefault(word, len(numbers)), target, cost) for word, cost, target in leaving]
         for leaving in acceptor.arcs
@@ -67,6 +67,8 @@ def _trimmed(acceptor: Acceptor) -> Acceptor:
         new = sources[pending.pop()] - alive
         alive |= new
         pending += new
+    if len(alive) == len(acceptor.arcs):
+        return acceptor
     return Acceptor([[arc for arc in leaving if arc[2] in alive] for leaving in acceptor.arcs], acceptor.finals)
 
 

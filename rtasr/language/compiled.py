@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import log
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -37,54 +38,58 @@ class Compiled(NamedTuple):
 class _Kept:
     starts: int
     guessed: list[list[str]]
+    warnings: list[str]
     nodes: Array = array("u1", None, NODE.itemsize)
     successors: Array = array("i4", None)
 
 
-_Built = tuple[str, WordAutomaton, Graph, dict[str, list[str]]]  # first, the user's lexicon that it was built with
-_in_memory: WeakKeyDictionary[Any, WeakKeyDictionary[Model, _Built]] = WeakKeyDictionary()
+_in_memory: WeakKeyDictionary[Any, WeakKeyDictionary[Model, tuple[str, tuple[Graph, dict[str, list[str]]]]]] = (
+    WeakKeyDictionary()
+)
 
 
 def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, lexicon: UserLexicon | None) -> Compiled:
     pronouncer = vocabulary(model).pronouncer(lexicon)
     grammar = target.grammar if isinstance(target, Keywords) else target
+    automaton = grammar.automaton
     by_model, own = _in_memory.setdefault(target, WeakKeyDictionary()), repr(pronouncer.own)
     if model not in by_model or by_model[model][0] != own:
-        automaton = sayable(grammar, pronouncer) if isinstance(grammar, Grammar) else grammar.automaton
-        by_model[model] = own, automaton, *_load_or_build(target, automaton, model, pronouncer)
-    _, automaton, graph, guessed = by_model[model]
+        by_model[model] = own, _load_or_build(grammar, isinstance(target, Keywords), model, pronouncer)
     choice = log(max(len(automaton.arcs[0]), len(automaton.words) / 4, 2) / 10) / 2
     if isinstance(grammar, Grammar) and grammar.has_intents:
-        return Compiled(automaton.words, graph, guessed, choice, lambda words: grammar.meaning(words) or (None, {}))
-    return Compiled(automaton.words, graph, guessed, choice, lambda words: (None, {}), getattr(grammar, "ngrams", None))
-
-
-def _build(
-    target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer
-) -> tuple[Graph, dict[str, list[str]]]:
-    if not isinstance(target, Grammar | Keywords):  # a language model's capitals mean nothing, and it may list noises
-        words = [key(word) for word in automaton.words]
-        automaton = WordAutomaton(
-            words, [[arc for arc in automaton.arcs[0] if pronouncer.can_say(words[arc[0]])]], automaton.finals
+        return Compiled(
+            automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {})
         )
-        require(automaton.arcs[0], "the model can pronounce none of the language model's words")
-    graph = compile_for(model, automaton, pronouncer, isinstance(target, Keywords))
-    return graph, {word: list(map(pronouncer.spell, guesses)) for word, guesses in pronouncer.guessed.items()}
+    ngrams = getattr(grammar, "ngrams", None)
+    return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), ngrams)
+
+
+def _build(grammar: "Grammar | LanguageModel", open_ended: bool, model: Model, pronouncer: Pronouncer) -> _Kept:
+    if isinstance(grammar, Grammar):
+        automaton, warnings = sayable(grammar, pronouncer)
+    else:  # a language model's capitals mean nothing, and it may list what nobody can say
+        words = [key(word) for word in grammar.automaton.words]
+        arcs = [arc for arc in grammar.automaton.arcs[0] if pronouncer.can_say(words[arc[0]])]
+        require(arcs, "the model can pronounce none of the language model's words")
+        automaton, warnings = WordAutomaton(words, [arcs], grammar.automaton.finals), []
+    graph = compile_for(model, automaton, pronouncer, open_ended)
+    guessed = [[word, *map(pronouncer.spell, guesses)] for word, guesses in pronouncer.guessed.items()]
+    return _Kept(graph.starts, guessed, warnings, graph.nodes.view("u1").reshape(-1, NODE.itemsize), graph.successors)
 
 
 def _load_or_build(
-    target: Any, automaton: WordAutomaton, model: Model, pronouncer: Pronouncer
+    grammar: "Grammar | LanguageModel", open_ended: bool, model: Model, pronouncer: Pronouncer
 ) -> tuple[Graph, dict[str, list[str]]]:
-    if sum(map(len, automaton.arcs)) < LARGE:
-        return _build(target, automaton, model, pronouncer)
+    build = partial(_build, grammar, open_ended, model, pronouncer)
+    if sum(map(len, grammar.automaton.arcs)) < LARGE:
+        kept = build()
+    else:
+        about = (grammar.language, grammar.list_words) if isinstance(grammar, Grammar) else None
+        inputs = [repr((open_ended, about, grammar.automaton, pronouncer.own, vars(model.search))).encode()]
+        inputs += [values.tobytes() for values in (model.tree.roots, model.tree.nodes, model.tree.sets, model.stay)]
+        kept = cached("graph", _Kept, [*inputs, stamps(model.words_folder.glob("*.npz"))], build)
+    for warning in kept.warnings:
+        import logging  # it adds to the start of every program, and this is rare
 
-    def build() -> _Kept:
-        graph, guessed = _build(target, automaton, model, pronouncer)
-        rows = [[word, *guesses] for word, guesses in guessed.items()]
-        return _Kept(graph.starts, rows, graph.nodes.view("u1").reshape(-1, NODE.itemsize), graph.successors)
-
-    inputs = [repr((type(target), automaton, pronouncer.own, vars(model.search))).encode()]
-    inputs.append(stamps(model.words_folder.glob("*.npz")))
-    inputs += [values.tobytes() for values in (model.tree.roots, model.tree.nodes, model.tree.sets, model.stay)]
-    kept = cached("graph", _Kept, inputs, build)
+        logging.getLogger(__name__).warning(warning)
     return Graph(kept.nodes.view(NODE).ravel(), kept.successors, kept.starts), {row[0]: row[1:] for row in kept.guessed}

@@ -84,10 +84,10 @@ class _Builder:
         # Packed from the first, since as Python objects they would take ten times the graph's own memory.
         self.nodes, self.units = bytearray(), array("H")  # until the end, a node's `first` is its list's number
         self.members, self.spans = array("i"), array("i")  # of lists of successors; each one's start and length
-        self.exits: dict[tuple[int, int, tuple[int, ...]], int] = {}  # (state, last phone, next phones): a list
+        self.exits: dict[tuple[int, int], dict[tuple[int, ...], int]] = defaultdict(dict)  # lists, by next phones
         self.junctions: dict[tuple[int, int], array[int]] = defaultdict(lambda: array("i"))  # (state, last): nodes
-        self.endings: dict[tuple[int, int, int], list[tuple[tuple[int, int, int], float, int]]] = {}
-        self.firsts = [sorted({entry.phones[0] for entry in leaving}) for leaving in entries]
+        self.variants: dict[tuple[int, int, Sequence[int]], list[tuple[tuple[int, int, int], tuple[int, ...]]]] = {}
+        self.firsts = [tuple(sorted({entry.phones[0] for entry in leaving})) for leaving in entries]
         self.lasts = [{SILENCE} for _ in entries]
         for leaving in entries:
             for entry in leaving:
@@ -101,22 +101,25 @@ class _Builder:
             raise ValueError(f"the grammar is too large: it needs over {MOST_NODES:,} phone models")
         for state, leaving in enumerate(self.entries):
             self._add_state(state, leaving)
-        for (state, last, nexts), number in self.exits.items():
-            following = [node for node in self.junctions.get((state, last), ()) if self.units[node] >> 2 in nexts]
-            self.spans[2 * number], self.spans[2 * number + 1] = len(self.members), len(following)
-            self.members.extend(following)
+            leaving.clear()
+        for junction, exits in self.exits.items():
+            for nexts, number in exits.items():
+                following = [node for node in self.junctions.get(junction, ()) if self.units[node] >> 2 in nexts]
+                self.spans[2 * number], self.spans[2 * number + 1] = len(self.members), len(following)
+                self.members.extend(following)
         lasts = self.lasts[0] if self.open_ended else [SILENCE]
         starts = array("i", dict.fromkeys(node for last in lasts for node in self.junctions[0, last]))
-        del self.exits, self.junctions, self.endings
+        del self.exits, self.junctions, self.variants
         nodes, spans = np.frombuffer(self.nodes, NODE), np.frombuffer(self.spans, "i4").reshape(-1, 2)
-        nodes["count"], nodes["first"] = spans[nodes["first"], 1], spans[nodes["first"], 0] + len(starts)
         exit_costs = np.log(stay / (1 - stay))  # a state's last frame exits, not loops
-        nodes["leave"] += sum(exit_costs[pdfs] for pdfs in nodes["pdfs"].T)
+        for part in np.array_split(nodes, 1 + len(nodes) // 20_000):
+            part["count"], part["first"] = spans[part["first"], 1], spans[part["first"], 0] + len(starts)
+            part["leave"] += exit_costs[part["pdfs"]].sum(axis=1)
         return Graph(nodes, np.concatenate([starts, self.members], dtype="i4"), len(starts))
 
     def _add_state(self, state: int, leaving: list[_Entry]) -> None:
         if not (self.open_ended and (state == 0 or not leaving)):
-            onward = self._exit(state, SILENCE, tuple(self.firsts[state]))
+            onward = self._exit(state, SILENCE, self.firsts[state])
             final, cost = inf if self.open_ended else self.finals.get(state, inf), self.pause
             pause = self._node(self.pdfs(SILENCE, 0, SILENCE), 0, cost, 0.0, final, NO_WORD, onward)
             for last in self.lasts[state]:
@@ -167,25 +170,21 @@ class _Builder:
 
     def _endings(self, last: int, unit: int, state: int) -> list[tuple[tuple[int, int, int], float, int]]:
         """The variants of a word's last phone that what follows calls for: pdfs, final cost and successors."""
-        if (last, unit, state) not in self.endings:
-            unbounded = self.open_ended and state in self.finals
+        unbounded, final = self.open_ended and state in self.finals, self.finals.get(state, inf)
+        if (context := (last, unit, self.anything if unbounded else self.firsts[state])) not in self.variants:
             alike = defaultdict(list)
             for following in self.anything if unbounded else (SILENCE, *self.firsts[state]):
                 alike[self.pdfs(last, unit, following)].append(following)
-            self.endings[last, unit, state] = [
-                (
-                    pdfs,
-                    self.finals.get(state, inf) if unbounded or nexts[0] == SILENCE else inf,
-                    self._exit(state, unit >> 2, tuple(nexts)),
-                )
-                for pdfs, nexts in alike.items()
-            ]
-        return self.endings[last, unit, state]
+            self.variants[context] = [(pdfs, tuple(nexts)) for pdfs, nexts in alike.items()]
+        return [
+            (pdfs, final if unbounded or nexts[0] == SILENCE else inf, self._exit(state, unit >> 2, nexts))
+            for pdfs, nexts in self.variants[context]
+        ]
 
     def _exit(self, state: int, last: int, nexts: tuple[int, ...]) -> int:
-        if (state, last, nexts) not in self.exits:
-            self.exits[state, last, nexts] = self._list([])  # filled once all states have their nodes
-        return self.exits[state, last, nexts]
+        if nexts not in (exits := self.exits[state, last]):
+            exits[nexts] = self._list([])  # filled once all states have their nodes
+        return exits[nexts]
 
     def _list(self, nodes: list[int]) -> int:
         self.spans.extend((len(self.members), len(nodes)))
