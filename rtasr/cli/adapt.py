@@ -15,7 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the new model")
     parser.add_argument("--model", help="to start from (en)")
-    parser.add_argument("--grammar", metavar="FILE", help="for the report (the recordings' own phrases)")
+    parser.add_argument(
+        "--grammar", action="append", metavar="FILE", help="for the report (the recordings' own phrases)"
+    )
     add_workers(parser)
 
 

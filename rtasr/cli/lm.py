@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from rtasr.cli.output import note
 from rtasr.language.arpa import LanguageModel
@@ -14,7 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     require(args.words > 0, "--words must be positive")
-    require(args.out not in args.texts, "--out would overwrite the text")
+    out = Path(args.out)
+    require(not (out.exists() and any(map(out.samefile, args.texts))), "--out would overwrite the text")
     model = LanguageModel.estimate(
         (line for path in args.texts for line in read_text(path).splitlines()), args.order, args.words
     )

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 import rtasr
@@ -11,7 +12,12 @@ from rtasr.storage import read_text, require
 def add_target(parser: ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("what to listen for").add_mutually_exclusive_group(required=required)
     group.add_argument("--phrase", action="append", metavar="TEXT", help="a command; repeat for more")
-    group.add_argument("--grammar", metavar="FILE", help="JSGF, hassil YAML, or a phrase on each line")
+    group.add_argument(
+        "--grammar",
+        action="append",
+        metavar="FILE",
+        help="JSGF, hassil YAML, or a phrase on each line; repeat for more",
+    )
     group.add_argument(
         "--keyword", action="append", metavar="TEXT", help="found also inside other talk; repeat for more"
     )
@@ -52,7 +58,7 @@ def add_device(parser: ArgumentParser) -> None:
 def target_of(args: Namespace) -> Any:
     require(args.grammar or not args.list, "--list goes with --grammar")
     if args.grammar:
-        return rtasr.Grammar.load(args.grammar, dict(map(_named_list, args.list)))
+        return rtasr.Grammar.load(args.grammar, _lists(args.list))
     if args.templates:
         return rtasr.Templates.load(args.templates)
     if args.lm:
@@ -60,10 +66,15 @@ def target_of(args: Namespace) -> Any:
     return rtasr.Keywords(args.keyword) if args.keyword else args.phrase and rtasr.Grammar(args.phrase)
 
 
-def _named_list(given: str) -> tuple[str, list[str]]:
-    name, _, path = given.partition("=")
-    require(name and path, f"--list takes NAME=FILE, not {given!r}")
-    return name, [line.strip() for line in read_text(path).splitlines() if line.strip()]
+def _lists(options: list[str]) -> dict[str, list[str]]:
+    """Files for one name add up."""
+    lists: dict[str, list[str]] = {}
+    for given in options:
+        name, _, path = given.partition("=")
+        require(name and path, f"--list takes NAME=FILE, not {given!r}")
+        lines = read_text(Path(path).expanduser()).splitlines()  # a shell leaves a ~ after the =
+        lists.setdefault(name, []).extend(line.strip() for line in lines if line.strip())
+    return lists
 
 
 def recognizer_options(args: Namespace) -> dict[str, Any]:

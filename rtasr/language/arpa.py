@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from rtasr.language.ngrams import IMPOSSIBLE, NgramTable, estimate
 from rtasr.storage import Array, StrPath, replacing, require
 
 MARKS = ["<s>", "</s>"]
+NO_BACKOFF = 99  # the CMU toolkit writes 99.999 where there is nothing to back off to
+NOISES = ("<", "[", "!", "++")  # how the names of what is no word begin: <unk>, [laugh], !SIL, ++NOISE++
 NATS = -np.log(10)  # in a base 10 log probability
 
 
@@ -36,13 +37,15 @@ class LanguageModel:
     def automaton(self) -> WordAutomaton:
         """A loop of the words that can be said, at their unigram costs."""
         costs = enumerate(self.table.costs[: len(self.words)].tolist())
-        possible = [(word, cost) for word, cost in costs if cost < IMPOSSIBLE - 1 and self.words[word][0] not in "<["]
-        return WordAutomaton.loop(self.words, possible)
+        said = [
+            (word, cost) for word, cost in costs if cost < IMPOSSIBLE - 1 and not self.words[word].startswith(NOISES)
+        ]
+        return WordAutomaton.loop(self.words, said)
 
     def log_probability(self, sentence: str) -> float:
         """In base 10, with the sentence's end."""
         numbers = {word: number for number, word in enumerate(self.words)}
-        return self.ngrams.cost(np.array([numbers[word] for word in sentence.split()], "i4")) / NATS
+        return self.ngrams.cost(np.array([numbers[word] for word in _fields(sentence)], "i4")) / NATS
 
     @classmethod
     def estimate(cls, lines: Iterable[str], order: int = 3, most_words: int | None = None) -> "LanguageModel":
@@ -84,6 +87,12 @@ class LanguageModel:
             file.write(gzip.compress(data, 6) if Path(path).suffix == ".gz" else data)
 
 
+def _fields(line: str) -> list[str]:
+    """Only ASCII's spaces part words, and the marks round a sentence may be in capitals."""
+    line = line.replace("<S>", MARKS[0]).replace("</S>", MARKS[1])
+    return line.split() if line.isascii() else re.findall(r"\S+", line, re.ASCII)
+
+
 class _Reader:
     def __init__(self, path: str) -> None:
         self.path, self.numbers = path, {mark: number for number, mark in enumerate(MARKS)}
@@ -112,7 +121,7 @@ class _Reader:
         values: list[float] = []
         title, numbers = "", self.numbers
         for number, line in lines:
-            if not (fields := line.split()):
+            if not (fields := _fields(line)):
                 continue
             if fields[0][0] == "\\":
                 title = line.strip()
@@ -121,27 +130,52 @@ class _Reader:
                 if order == 1:
                     numbers.setdefault(fields[1], len(numbers))
                 probability, backoff = float(fields[0]), float(fields[order + 1]) if len(fields) > order + 1 else 0.0
-                if not (order < len(fields) <= order + 2 and probability <= 1e-3 and backoff < 99):
+                if not (order < len(fields) <= order + 2 and probability <= 1e-3 and backoff < 2 * NO_BACKOFF):
                     raise ValueError
                 grams += map(numbers.__getitem__, fields[1 : order + 1])
             except KeyError as error:
                 raise ValueError(f"{self.path}:{number}: {error} is not among the 1-grams") from None
             except (ValueError, IndexError):
                 raise ValueError(f"{self.path}:{number}: not a {order}-gram: {line.strip()[:60]!r}") from None
-            values += (probability, backoff)
+            values += (probability, backoff if backoff < NO_BACKOFF else 0.0)
         return np.array(grams, int).reshape(-1, order), np.maximum(np.reshape(values, (-1, 2)), -99) * NATS, title
 
     def _table(self, levels: list[tuple[Array, Array]]) -> NgramTable:
-        size, keys = len(self.numbers), np.zeros(0, int)  # a key is (parent + 1) size + word, so keys ascend
-        rows: list[Any] = []
+        """A pruned model may lack the n-gram that a longer one extends. It is put in, at what backing off gives."""
+        table = _Table(len(self.numbers))
         for grams, values in levels:
-            parents = np.full(len(grams), -1)
-            for words in grams.T[:-1]:
-                wanted = (parents + 1) * size + words
-                parents = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-                if len(orphans := grams[keys[parents] != wanted]):
-                    text = " ".join(list(self.numbers)[word] for word in orphans[0])
-                    raise ValueError(f"{self.path}: {text!r} is listed, but not the shorter n-gram that it extends")
-            level, first = np.unique((parents + 1) * size + grams[:, -1], return_index=True)
-            keys, rows = np.concatenate([keys, level]), [*rows, values[first]]
-        return NgramTable(keys // size - 1, keys % size, *np.concatenate(rows).T)
+            for length in range(2, grams.shape[1]):
+                if len(missing := grams[table.find(grams[:, :length]) < 0, :length]):
+                    filled = missing, np.column_stack([table.costs(missing), np.zeros(len(missing))])
+                    shorter, numbers = map(np.concatenate, zip(levels[length - 1], filled, strict=True))
+                    return self._table([*levels[: length - 1], (shorter, numbers), *levels[length:]])
+            table.add(grams, values)
+        return NgramTable(table.keys // table.size - 1, table.keys % table.size, *table.values.T)
+
+
+class _Table:
+    """The n-grams so far, an order at a time. A key is (parent + 1) size + word, so keys ascend."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.keys, self.values = size, np.zeros(0, int), np.zeros((0, 2))  # costs and backoffs
+
+    def add(self, grams: Array, values: Array) -> None:
+        keys, first = np.unique((self.find(grams[:, :-1]) + 1) * self.size + grams[:, -1], return_index=True)
+        self.keys, self.values = np.concatenate([self.keys, keys]), np.concatenate([self.values, values[first]])
+
+    def find(self, grams: Array) -> Array:
+        """Their rows, or -1."""
+        rows, listed = np.full(len(grams), -1), np.ones(len(grams), bool)
+        for words in grams.T:
+            wanted = (rows + 1) * self.size + words
+            rows = np.searchsorted(self.keys, wanted).clip(max=len(self.keys) - 1)
+            listed &= self.keys[rows] == wanted
+        return np.where(listed, rows, -1)
+
+    def costs(self, grams: Array) -> Array:
+        rows = self.find(grams)
+        if (rows >= 0).all():
+            return self.values[rows, 0]
+        contexts = self.find(grams[:, :-1])
+        backed_off = np.where(contexts < 0, 0, self.values[contexts, 1]) + self.costs(grams[:, 1:])
+        return np.where(rows < 0, backed_off, self.values[rows, 0])

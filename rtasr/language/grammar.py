@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from rtasr.language.automata import Acceptor
 from rtasr.language.compiler import WordAutomaton
-from rtasr.language.expressions import Expression, OneOrMore, Series, Source, any_phrase
 from rtasr.language.limits import MOST_WORDS, check_size
 from rtasr.language.pronouncer import WILDCARD, tokens
 from rtasr.storage import StrPath, require
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a plain list of phrases starts without them
+    from rtasr.language.expressions import Source
     from rtasr.language.matcher import Matcher
 
 
@@ -20,6 +20,8 @@ class Grammar:
 
     has_intents = False
     language = ""  # if its files name one
+    _source: "Source | None" = None
+    _repeats = False
 
     def __init__(self, phrases: Iterable[str]) -> None:
         """A list of phrases, which have no intent or slots."""
@@ -46,7 +48,7 @@ class Grammar:
         grammar = Grammar(words)
         different = list(dict.fromkeys(word for phrase in grammar._phrases for word in phrase))
         grammar.automaton = Acceptor([[(word, 0.0, 0) for word in different]], {0: 0.0}).minimal()
-        grammar._expression = OneOrMore(Series([any_phrase(different), " "]))
+        grammar._phrases, grammar._repeats = [[word] for word in different], True
         return grammar
 
     @staticmethod
@@ -61,10 +63,10 @@ class Grammar:
         return Grammar.of(*load(path, lists or {}))
 
     @staticmethod
-    def of(source: Source, automaton: WordAutomaton) -> "Grammar":
+    def of(source: "Source", automaton: WordAutomaton) -> "Grammar":
         """From what `loading` gives."""
         grammar = Grammar.__new__(Grammar)
-        grammar._expression, grammar.automaton = source.expression, automaton
+        grammar._source, grammar.automaton = source, automaton
         grammar.places, grammar.list_words = source.places, source.list_words
         grammar.language, grammar.skip_words, grammar.has_intents = (
             source.language,
@@ -100,14 +102,12 @@ class Grammar:
         return None if WILDCARD in words or (trace := self._matcher.best(words)) is None else written(trace)
 
     @cached_property
-    def _expression(self) -> Expression:
-        return any_phrase([" ".join(phrase) for phrase in self._phrases])
-
-    @cached_property
     def _matcher(self) -> "Matcher":
+        from rtasr.language.expressions import OneOrMore, Series, any_phrase
         from rtasr.language.matcher import Matcher
 
-        return Matcher(self._expression, self.skip_words)
+        expression = self._source.expression if self._source else any_phrase(list(map(" ".join, self._phrases)))
+        return Matcher(OneOrMore(Series([expression, " "])) if self._repeats else expression, self.skip_words)
 
 
 class Keywords:

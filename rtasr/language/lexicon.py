@@ -6,6 +6,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 
@@ -16,6 +17,9 @@ Pronunciation = tuple[int, ...]  # of phone numbers
 Entries = dict[str, list[list[str]]]  # each word's pronunciations, by phone name
 WORDS_PER_PAGE = 160
 FIRST_LETTER = 33  # a stored phone is the character with this code plus its number
+_FRACTION = re.compile(r"\d*\.\d+(e-?\d+)?|\de-\d+")
+_MARK = re.compile(r"#\d+")  # Kaldi's disambiguation symbols
+_NOISE = re.compile(r"(sil|spn|nsn|lau|<\w+>|\++\w+\++)(_S)?", re.IGNORECASE)  # the phones of !SIL, <UNK> and such
 _QUOTES = str.maketrans("‘’ʼ`´‐‑–—", "'''''----")
 
 
@@ -25,15 +29,24 @@ def key(word: str) -> str:
 
 
 def read_entries(path: StrPath) -> Entries:
-    """Reads `word PHONE ...` lines, as CMUdict, Sphinx and Kaldi write them."""
-    entries: Entries = {}
+    """Reads `word PHONE ...` lines, as CMUdict, Sphinx, Kaldi and the Montreal Forced Aligner write them.
+
+    Probabilities before the phones are passed over, and so are the entries for silence and noises.
+    """
+    lines = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if line.lstrip().startswith((";;", "##", "# ")) or not (fields := re.sub(r"\s#(\s.*)?$", "", line).split()):
-            continue
-        require(len(fields) > 1, f"{path}:{number}: {fields[0]!r} has no phones")
-        known = entries.setdefault(key(re.sub(r"(?<=.)\(\d+\)$", "", fields[0])), [])
-        if fields[1:] not in known:
-            known.append(fields[1:])
+        if not line.lstrip().startswith((";;", "##", "# ")) and (fields := re.sub(r"\s#(\s.*)?$", "", line).split()):
+            lines.append((number, fields[0], fields[1:]))
+    # A bare 1 is a phone in some alphabets, so it is a probability only where every line has one.
+    weighted = all(rest and (rest[0] == "1" or _FRACTION.fullmatch(rest[0])) for _, _, rest in lines)
+    entries: Entries = {}
+    for number, word, rest in lines:
+        phones = [phone for phone in dropwhile(_FRACTION.fullmatch, rest[weighted:]) if not _MARK.fullmatch(phone)]
+        require(phones, f"{path}:{number}: {word!r} has no phones")
+        if not all(map(_NOISE.fullmatch, phones)):
+            known = entries.setdefault(key(re.sub(r"(?<=.)\(\d+\)$", "", word)), [])
+            if phones not in known:
+                known.append(phones)
     require(entries, f"{path} holds no pronunciations")
     return entries
 

@@ -4,8 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from rtasr.language.expressions import GrammarError
-
 MOST_WORDS = 400_000  # on all the arcs of a grammar
 MOST_VOCABULARY = 100_000  # in all the readings of its different tokens, each of which must be worked out
 WORDS_PER_DIGIT = 7  # a long number is read in up to six ways
@@ -29,8 +27,8 @@ def check_size(tokens: Iterable[str], what: str) -> None:
         size = spoken_size(token)
         words, vocabulary = words + size * count, vocabulary + size
         if words > MOST_WORDS:
-            raise GrammarError(f"{what} is too large: it has over {MOST_WORDS:,} spoken words")
+            raise ValueError(f"{what} is too large: it has over {MOST_WORDS:,} spoken words")
         if vocabulary > MOST_VOCABULARY:
-            raise GrammarError(
+            raise ValueError(
                 f"{what} is too large: its different words and numbers are said in over {MOST_VOCABULARY:,} words"
             )

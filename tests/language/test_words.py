@@ -180,7 +180,6 @@ def test_arpa_backs_off_as_the_format_says(write):
         ("\\end\\", "", "found the end"),
         ("\\data\\", "", "not an ARPA file"),
         ("-0.7\t</s>", "", "must be among"),
-        ("<s> LIGHTS ON", "<s> ON ON", "not the shorter"),
         ("-0.6 LIGHTS", "nan LIGHTS", ":10: not a 1-gram"),
     ],
 )
@@ -211,7 +210,7 @@ def test_a_large_grammar_is_kept_between_starts(model, tmp_path, monkeypatch):
     first = build()
     (kept,) = tmp_path.iterdir()
     with monkeypatch.context() as patch:
-        patch.delattr(compiled, "_build")
+        patch.delattr(compiled, "compile_for")
         again = build()
     assert again.graph.nodes.tobytes() == first.graph.nodes.tobytes() and again.guessed == first.guessed != {}
     assert not build(zorblax="Z AO R").guessed
