@@ -31,11 +31,14 @@ INLINE float quantise(const float *restrict x, int inputs, int depth, int8_t *re
 }
 #endif
 
-/* The vectors of columns that are summed at once, for BATCH rows: as many as the registers hold. */
-#if LANES == 16 || DOT
+/* ROWS rows of SPAN vectors are summed at once: as many as the registers hold. Plain NEON takes two for each sum. */
+#if defined(__ARM_NEON) && !DOT
+#define ROWS 2
+#else
+#define ROWS 4
+#endif
+#if LANES == 16 || defined(__aarch64__)
 #define SPAN 4
-#elif defined(__arm__)
-#define SPAN 1
 #else
 #define SPAN 2
 #endif
@@ -74,14 +77,14 @@ INLINE TARGET void DENSE(strip)(const DenseLayer *layer, const int8_t *q, const 
     long depth = layer->depth;
     const uint8_t *weights = layer->weights + column / BLOCK * BLOCK * depth + column % BLOCK * 4;
     const float *scales = layer->scales + column, *biases = layer->biases + column;
-    for (int first = 0; first < rows; first += BATCH, q += BATCH * depth) {
-        isum sums[BATCH][SPAN][2] = {{{{0}}}};
+    for (int first = 0; first < rows; first += ROWS, q += ROWS * depth) {
+        isum sums[ROWS][SPAN][2] = {{{{0}}}};
         for (long k = 0; k < depth; k += WEIGHT_OFFSET ? 4 : 8)
-            UNROLL for (int row = 0; row < BATCH; row++)
+            UNROLL for (int row = 0; row < ROWS; row++)
                 UNROLL for (int c = 0; c < span; c++)
                     DENSE(add_quads)(sums[row][c], weights + (c / COLUMNS * depth + k) * BLOCK + c % COLUMNS * 4 * LANES,
                                      q + row * depth + k);
-        UNROLL for (int row = 0; row < BATCH; row++)
+        UNROLL for (int row = 0; row < ROWS; row++)
             UNROLL for (int c = 0; c < span; c++) {
                 if (first + row >= rows) continue;
                 float *to = out + (first + row) * stride + column + c * LANES;
@@ -104,7 +107,7 @@ static TARGET void DENSE(dense)(const DenseLayer *layer, const float *x, int x_s
         int count = rows - first < TILE_ROWS ? rows - first : TILE_ROWS, column = 0;
         for (int row = 0; row < count; row++)
             steps[row] = quantise(x + (first + row) * x_stride, layer->inputs, depth, q + row * depth, totals + row);
-        memset(q + count * depth, 0, (-count & (BATCH - 1)) * depth);
+        memset(q + count * depth, 0, (-count & (ROWS - 1)) * depth);
         for (; column + SPAN * LANES <= layer->width; column += SPAN * LANES)
             DENSE(strip)(layer, q, steps, totals, count, column, SPAN, out + first * out_stride, out_stride, relu, add);
         for (; SPAN > COLUMNS && column < layer->width; column += LANES)
@@ -112,4 +115,5 @@ static TARGET void DENSE(dense)(const DenseLayer *layer, const float *x, int x_s
     }
 }
 #undef DOT
+#undef ROWS
 #undef SPAN

@@ -28,7 +28,11 @@ static TARGET void WIDE(shorten)(const float *restrict block, int dims, float *r
 
 /* best[BATCH]: the least cost in `count` short blocks. */
 static TARGET void WIDE(best_gaussian)(const ShortMoments *moments, const float *blocks, int count, int dims, float *best) {
+#if defined(__arm__) /* it has half the registers */
+    enum { PAIR = 1 };
+#else
     enum { PAIR = COLUMNS > 1 ? 2 : 1 };
+#endif
     vec lowest[BATCH];
     UNROLL for (int row = 0; row < BATCH; row++) lowest[row] = (vec){0} + 1e30f;
     for (; count; count--, blocks += (2 + dims) * BLOCK)
