@@ -1,4 +1,12 @@
-"""Fits the channel to an alignment: one Gauss-Newton step on the compensated likelihood, under a prior."""
+"""Fits the channel to an alignment: one Gauss-Newton step on the compensated likelihood, under a prior.
+
+A frame y has the compensated Gaussian (mu, v), whose class moves with the channel h by W (cepstra, dims). With P the
+prior's precisions, h0 the expected channel, and w = FRAME_WEIGHT:
+
+    g = P (h0 - h) + w sum W (y - mu) / v       H = P + w sum W diag(1 / v) W'       h += H^-1 g
+
+The step expects to gain g' H^-1 g / 2w nats.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -78,7 +86,7 @@ cdef class ChannelFitter:
                 features = &self.scorer.moments[self.scorer.phase, 0]
                 sums = &self.sums[self.scorer.classes[self.scorer.first_block[pdf] + gaussian // BLOCK,
                                                       gaussian % BLOCK], 0, 0]
-                for d in range(dims):
+                for d in range(dims):  # a folded Gaussian is [constant, -mu / v, 1 / 2v]
                     sums[d] += 2 * column[(1 + dims + d) * BLOCK] * features[d] + column[(1 + d) * BLOCK]
                     sums[MAX_DIMS + d] += 2 * column[(1 + dims + d) * BLOCK]
 
@@ -88,7 +96,7 @@ cdef class ChannelFitter:
         cdef float *channel = self.scorer.environment._channel
         cdef float *system = &self.system[0, 0]
         cdef const float *term = &self.term[0, 0]
-        cdef const float *slope
+        cdef const float *jacobian
         cdef int index, i, d, dims = self.scorer.dims, width = self.scorer.projection.width
         cdef int stride = self.scorer.projection.padded_dims
         cdef float gain = 0, weight = 2 * FRAME_WEIGHT  # every other frame is used
@@ -99,12 +107,12 @@ cdef class ChannelFitter:
         for index in range(self.sums.shape[0]):
             if self.sums[index, 1, 0] == 0:
                 continue
-            slope = self.scorer.compensation.channel_slope(index)
+            jacobian = self.scorer.compensation.channel_jacobian(index)
             for d in range(dims):
                 for i in range(width):
-                    self.weighted[d, i] = weight * slope[i * stride + d] * self.sums[index, 1, d]
-                    gradient[i] += weight * slope[i * stride + d] * self.sums[index, 0, d]
-            simd.product(slope, stride, width, &self.weighted[0, 0], dims, width, &self.term[0, 0])
+                    self.weighted[d, i] = weight * jacobian[i * stride + d] * self.sums[index, 1, d]
+                    gradient[i] += weight * jacobian[i * stride + d] * self.sums[index, 0, d]
+            simd.product(jacobian, stride, width, &self.weighted[0, 0], dims, width, &self.term[0, 0])
             for i in range(width * width):
                 system[i] += term[i]
         for i in range(width):

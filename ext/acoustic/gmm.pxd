@@ -8,7 +8,7 @@ from rtasr.ext.simd.kernels cimport BATCH, MAX_DIMS, ShortMoments
 
 
 @cython.final
-cdef class Shelf:
+cdef class BlockCache:
     cdef float[:, ::1] blocks           # in the order of first use, so that the rest takes no memory
     cdef int[::1] slots                 # each pdf's first block
     cdef int64_t[::1] versions          # of the table that each pdf was folded with
@@ -27,7 +27,7 @@ cdef class GmmScorer(Scorer):
     cdef const uint8_t[:, ::1] classes
     cdef const float[:, ::1] steps      # (3, dims): the mean's step and origin, and the deviation's step
     cdef float[:, :, ::1] table         # (classes, 5, MAX_DIMS), as the fold kernel wants it
-    cdef Shelf folded, shortened
+    cdef BlockCache folded, shortened
     cdef float[::1] whole               # a block on its way to be shortened
     cdef int64_t version
     cdef float[:, ::1] moments          # (BATCH, 2 MAX_DIMS): the batch's features, then their squares

@@ -19,7 +19,7 @@ from rtasr.ext.simd.kernels import zeros
 
 
 @cython.final
-cdef class Shelf:
+cdef class BlockCache:
     """Where folded blocks are kept."""
 
     def __init__(self, int pdfs, int blocks, int block_size):
@@ -29,7 +29,7 @@ cdef class Shelf:
         self.slots, self.versions = np.zeros(pdfs, np.intc), np.zeros(pdfs, np.int64)
 
     cdef float *renew(self, int pdf, int count, int64_t version) noexcept nogil:
-        """Room for the pdf's blocks, which the caller fills."""
+        """Space for the pdf's blocks, which the caller fills."""
         self.slots[pdf], self.versions[pdf] = self.used, version
         self.used += count
         return &self.blocks[self.slots[pdf], 0]
@@ -46,8 +46,8 @@ cdef class GmmScorer(Scorer):
         if (self.first_block.shape[0] != self.pdfs + 1 or self.means.shape[2] != self.dims
                 or np.max(self.classes) >= compensation.classes):
             raise ValueError("the Gaussians do not fit the rest of the model")
-        self.folded = Shelf(self.pdfs, len(self.means), self.block_size)
-        self.shortened = Shelf(self.pdfs, len(self.means), (2 + self.dims) * BLOCK)
+        self.folded = BlockCache(self.pdfs, len(self.means), self.block_size)
+        self.shortened = BlockCache(self.pdfs, len(self.means), (2 + self.dims) * BLOCK)
         self.table, self.moments = zeros(compensation.classes, 5, MAX_DIMS), zeros(BATCH, 2 * MAX_DIMS)
         self.whole = zeros(self.block_size)
         self.tabulate()
@@ -75,11 +75,11 @@ cdef class GmmScorer(Scorer):
         cdef const float *steps = &self.steps[0, 0]
         cdef const float *scale
         cdef const float *shift
-        cdef const float *spread
+        cdef const float *bias
         cdef float *row
         for index in range(self.table.shape[0]):
             row, scale = &self.table[index, 0, 0], &self.compensation.scale[index, 0]
-            shift, spread = &self.compensation.shift[index, 0], &self.compensation.spread[index, 0]
+            shift, bias = &self.compensation.shift[index, 0], &self.compensation.variance_bias[index, 0]
             for d in range(dims):
                 row[d] = scale[d] * steps[d]
             for d in range(dims):
@@ -87,7 +87,7 @@ cdef class GmmScorer(Scorer):
             for d in range(dims):
                 row[2 * MAX_DIMS + d] = scale[d] * scale[d] * steps[2 * dims + d] * steps[2 * dims + d]
             for d in range(dims):
-                row[3 * MAX_DIMS + d] = spread[d]
+                row[3 * MAX_DIMS + d] = bias[d]
             for d in range(dims):
                 row[4 * MAX_DIMS + d] = floor * steps[2 * dims + d] * steps[2 * dims + d]
         self.version += 1

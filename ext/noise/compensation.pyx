@@ -11,11 +11,11 @@ cdef class Compensation:
             raise ValueError("there must be 1 to 256 regression classes")
         self.projection, self.classes, self.variance_floor = projection, classes, variance_floor
         self.scale = matrix(np.ones((classes, projection.dims)))
-        self.shift, self.spread = zeros(classes, projection.padded_dims), zeros(classes, projection.padded_dims)
+        self.shift, self.variance_bias = zeros(2, classes, projection.padded_dims)
 
     def transforms(self):
-        """Copies of the scale, shift and spread of each class: (3, classes, dims)."""
-        return np.array([self.scale, self.shift, self.spread])[..., :self.projection.dims]
+        """Copies of the scale, shift and variance bias of each class: (3, classes, dims)."""
+        return np.array([self.scale, self.shift, self.variance_bias])[..., :self.projection.dims]
 
     cdef void adapt(self, Environment environment) noexcept nogil:
         """Called after the projection has been normalised for this environment."""
@@ -23,6 +23,6 @@ cdef class Compensation:
     cdef void correct(self, float *features, float *uncertainty) noexcept nogil:
         """Changes features[BATCH][padded dims] in place, and may write uncertainty[BATCH][MAX_DIMS]."""
 
-    cdef const float *channel_slope(self, int index) noexcept nogil:
+    cdef const float *channel_jacobian(self, int index) noexcept nogil:
         """How the features of a class move with the channel: [width][padded dims]."""
         return &self.projection.matrix[0, 0]

@@ -1,7 +1,12 @@
 """Model-based joint uncertainty decoding, predicted by a vector Taylor series from the stream's own noise.
 
 The series' Jacobian is linear in each band's share of speech. Interpolating that share between a few knots makes a
-class's scale linear, and its spread quadratic, in the knots; rtasr.train.gmm.jud tabulates the coefficients.
+class's scale linear, and its variance bias quadratic, in the knots' shares f_i. rtasr.train.gmm.jud derives and
+tabulates the terms, each a vector over the features:
+
+    scale = sum_i f_i scale_terms_i
+    shift = lift + (1 - scale) center
+    variance bias = sum_{i >= j} f_i f_j speech_terms_ij + (1 - f_i) (1 - f_j) sum_group variation noise_terms_ij
 """
 
 cimport cython
@@ -30,9 +35,9 @@ cdef float MOST_VARIATION = 8
 cdef class Jud(Compensation):
     cdef float beta
     cdef int bands, knots, pairs
-    cdef const float[:, ::1] to_bands, class_bands, from_bands, to_knots, centers, noise_terms, slopes, white
+    cdef const float[:, ::1] to_bands, class_bands, from_bands, to_knots, centers, noise_terms, jacobians, white
     cdef const float[:, :, ::1] scale_terms, speech_terms
-    cdef float[:, ::1] masking, shares, knot_shares, noise_spread, slope
+    cdef float[:, ::1] masking, shares, knot_shares, noise_bias, jacobian
     cdef float variation[MAX_GROUPS]    # the noise's variance over that of white noise, by group of cepstra
 
     def __init__(self, Projection projection not None, tables):
@@ -48,12 +53,12 @@ cdef class Jud(Compensation):
         self.to_knots, self.centers = matrix(tables.to_knots), matrix(tables.centers)
         self.scale_terms, self.speech_terms = matrix(tables.scale_terms), matrix(tables.speech_terms)
         self.noise_terms = matrix(tables.noise_terms).reshape(groups, -1)
-        self.slopes = matrix(np.pad(tables.slopes, [(0, 0), (0, spare), (0, 0)])).reshape(self.knots, -1)
+        self.jacobians = matrix(np.pad(tables.slopes, [(0, 0), (0, spare), (0, 0)])).reshape(self.knots, -1)
         self.white = matrix(np.pad(tables.white, [(0, 0), (0, spare), (0, 0)]).reshape(-1, groups), MAX_GROUPS)
-        self.masking, self.shares = (zeros(self.classes, self.to_bands.shape[1]) for _ in range(2))
+        self.masking, self.shares = zeros(2, self.classes, self.to_bands.shape[1])
         self.knot_shares = zeros(self.classes, BLOCK)
-        self.noise_spread = zeros(self.pairs, projection.padded_dims)
-        self.slope = zeros(projection.width, projection.padded_dims)
+        self.noise_bias = zeros(self.pairs, projection.padded_dims)
+        self.jacobian = zeros(projection.width, projection.padded_dims)
 
     @property
     def noise_variation(self):
@@ -62,12 +67,12 @@ cdef class Jud(Compensation):
     cdef void adapt(self, Environment environment) noexcept nogil:
         cdef float speech_pairs[MAX_PAIRS]
         cdef float noise_pairs[MAX_PAIRS]
-        cdef float noise_part[MAX_DIMS]
+        cdef float[MAX_DIMS] speech_part, noise_part
         cdef int index, i, j, pair, d, dims = self.projection.padded_dims
         cdef const float *share
         self.measure_variation(environment)
         simd.product(self.variation, 0, 1, &self.noise_terms[0, 0], self.noise_terms.shape[0], self.pairs * dims,
-                     &self.noise_spread[0, 0])
+                     &self.noise_bias[0, 0])
         self.mask_classes()
         for index in range(self.classes):
             share, pair = &self.knot_shares[index, 0], 0
@@ -76,14 +81,18 @@ cdef class Jud(Compensation):
                     speech_pairs[pair], noise_pairs[pair] = share[i] * share[j], (1 - share[i]) * (1 - share[j])
                     pair += 1
             simd.product(share, 0, 1, &self.scale_terms[index, 0, 0], self.knots, dims, &self.scale[index, 0])
-            simd.product(speech_pairs, 0, 1, &self.speech_terms[index, 0, 0], self.pairs, dims, &self.spread[index, 0])
-            simd.product(noise_pairs, 0, 1, &self.noise_spread[0, 0], self.pairs, dims, noise_part)
+            simd.product(speech_pairs, 0, 1, &self.speech_terms[index, 0, 0], self.pairs, dims, speech_part)
+            simd.product(noise_pairs, 0, 1, &self.noise_bias[0, 0], self.pairs, dims, noise_part)
             for d in range(dims):
-                self.spread[index, d] += noise_part[d]
+                self.variance_bias[index, d] = speech_part[d] + noise_part[d]
                 self.shift[index, d] += (1 - self.scale[index, d]) * self.centers[index, d]
 
     cdef void mask_classes(self) noexcept nogil:
-        """How far the noise lifts each band of each class, and what share of the band is still speech."""
+        """How far the noise lifts each band of each class, and what share of the band is still speech.
+
+        With z = beta (noise - class) in log bands, (classes, bands): lift = log(1 + e^z) / beta, and f = 1 / (1 + e^z).
+        The lift goes to `shift` as features, and f to the knots.
+        """
         cdef float noise[MAX_DIMS]
         cdef float bands[MAX_DIMS]
         cdef int index, b, width = self.masking.shape[1], size = self.classes * self.masking.shape[1]
@@ -105,6 +114,7 @@ cdef class Jud(Compensation):
         simd.product(shares, width, self.classes, &self.to_knots[0, 0], self.bands, BLOCK, &self.knot_shares[0, 0])
 
     cdef void measure_variation(self, Environment environment) noexcept nogil:
+        """For each group: (sum_frames mean(e^2 / white variance) + prior) / (frames + prior), e = frame - noise."""
         cdef float stacked[MAX_FILTERS * MAX_DIMS]
         cdef float squares[MAX_FILTERS * MAX_DIMS]
         cdef int d, count = 0, width = self.projection.width, size = self.projection.filters * self.projection.width
@@ -127,7 +137,8 @@ cdef class Jud(Compensation):
             self.variation[d] = max(1, min((self.variation[d] + PRIOR_SAMPLES) / (count + PRIOR_SAMPLES),
                                            MOST_VARIATION))
 
-    cdef const float *channel_slope(self, int index) noexcept nogil:
-        simd.product(&self.knot_shares[index, 0], 0, 1, &self.slopes[0, 0], self.knots, self.slopes.shape[1],
-                     &self.slope[0, 0])
-        return &self.slope[0, 0]
+    cdef const float *channel_jacobian(self, int index) noexcept nogil:
+        """sum_i f_i jacobians_i: the channel moves only the share of a band that is speech."""
+        simd.product(&self.knot_shares[index, 0], 0, 1, &self.jacobians[0, 0], self.knots, self.jacobians.shape[1],
+                     &self.jacobian[0, 0])
+        return &self.jacobian[0, 0]

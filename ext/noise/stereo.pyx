@@ -19,7 +19,7 @@ cdef class StereoJud(Compensation):
     """Uses the class transforms that were measured at the signal-to-noise ratio nearest to the stream's."""
 
     cdef const float[::1] snrs
-    cdef const float[:, :, :, ::1] measured
+    cdef const float[:, :, :, ::1] measured     # (snrs; scale, shift, variance bias; classes; dims)
 
     def __init__(self, Projection projection not None, tables):
         Compensation.__init__(self, projection, tables.transforms.shape[2], tables.variance_floor)
@@ -36,18 +36,19 @@ cdef class StereoJud(Compensation):
                 nearest = i
         memcpy(&self.scale[0, 0], &self.measured[nearest, 0, 0, 0], size)
         memcpy(&self.shift[0, 0], &self.measured[nearest, 1, 0, 0], size)
-        memcpy(&self.spread[0, 0], &self.measured[nearest, 2, 0, 0], size)
+        memcpy(&self.variance_bias[0, 0], &self.measured[nearest, 2, 0, 0], size)
 
 
 @cython.final
 cdef class FrameCorrection(Compensation):
     """SPLICE, SPLICE with uncertainty and front-end JUD: scale, shift and widen a frame by the region it lies in.
 
-    Regions are found after taking away the noise's mean. With `relative`, so is the correction applied.
+    The region is the likeliest for y - n, n being the noise's mean. Its (A, b, u) make the frame A y + b, or with
+    `relative` A (y - n) + b + n, and add u to every Gaussian's variance.
     """
 
-    cdef const float[:, ::1] codebook       # costs are [y, y^2, 1] times it
-    cdef const float[:, :, ::1] corrections
+    cdef const float[:, ::1] codebook       # (2 dims + 1, regions): costs are [y, y^2, 1] times it
+    cdef const float[:, :, ::1] corrections  # (regions; A, b, u; dims)
     cdef float[:, ::1] costs
     cdef float noise[MAX_DIMS]
     cdef bint relative

@@ -15,3 +15,7 @@ cdef const Segment *segments_of(object array, int pdfs) except? NULL
 
 cdef inline int state_at(const Segment *segment, int frame) noexcept nogil:
     return (frame >= segment.second) + (frame >= segment.third)
+
+
+cdef inline int phone_of(int unit) noexcept nogil:  # a unit is 4 phone + its place in the word
+    return unit >> 2

@@ -1,7 +1,12 @@
 """Turns a search's records into a lattice, keeping what lies on a path within a beam of the best.
 
 A record may follow any that ended where it starts, if the graph allows it. That costs what the other record cost more
-than its own predecessor, because all graph costs lie on nodes.
+than its own predecessor, because all graph costs lie on nodes. So, going back in time, the best path through
+record r is worse than the best of all by
+
+    slack(r) = min over the records s that may follow r of slack(s) + cost(r) - cost(predecessor of s)
+
+A link is kept if its term is within the beam, and a record if its slack is.
 """
 
 from libc.stdlib cimport free
@@ -23,13 +28,13 @@ def lattice(Viterbi search not None, float beam):
     cdef int best = search.close()
     if best < 0:
         return None
-    cdef float[::1] slack = np.empty(search.recorded, np.float32)  # how much worse its best path is than the best
+    cdef float[::1] slack = np.empty(search.recorded, np.float32)
     cdef int[::1] same_start = np.empty(search.recorded, np.intc), same_node = np.empty(search.recorded, np.intc)
     cdef int[::1] starting = np.full(search.time + 1, -1, np.intc), at_node = np.zeros(search.graph.size, np.intc)
     cdef const Record *records = search.records
     cdef const Node *node
     cdef Link *links = NULL
-    cdef Py_ssize_t linked = 0, room = 0
+    cdef Py_ssize_t linked = 0, capacity = 0
     cdef int index, later, i, time, end = search.recorded, kept = 0
     cdef float extra, limit = -1e30, total = records[best].cost + search.final_cost(best)
     try:
@@ -54,7 +59,7 @@ def lattice(Viterbi search not None, float beam):
                                 extra = slack[later] + (records[index].cost - records[records[later].previous].cost)
                                 if extra <= beam and records[records[later].previous].history == records[index].history:
                                     slack[index] = min(slack[index], extra)
-                                    links = <Link *>grow(links, &room, linked + 1, sizeof(Link))
+                                    links = <Link *>grow(links, &capacity, linked + 1, sizeof(Link))
                                     links[linked] = Link(index, later)
                                     linked += 1
                                 later = same_node[later]

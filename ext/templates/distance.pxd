@@ -7,7 +7,7 @@ from rtasr.ext.simd.kernels cimport MAX_DIMS
 
 @cython.final
 cdef class FrameDistance:
-    cdef readonly Projection projection     # to rows: a log mel spectrum above the floor, then its slope in time
+    cdef readonly Projection projection     # to rows: a log mel spectrum above the floor, then its deltas
     cdef int bands, metric
     cdef readonly int size                  # of a vector
     cdef float power, scale

@@ -121,6 +121,10 @@ cdef class FrameDistance:
         simd.product(normalised, 0, 1, &self.projection.matrix[0, 0], self.projection.width, 2 * self.bands, bands)
 
     cdef void describe(self, const float *row, bint is_template, float *vector) noexcept nogil:
+        """In each band, with x the row's power, n the noise's and 1 the floor's, and n added only to a template:
+
+        raised = log((x + 1 + n [+ n]) / (1 + n)), and its delta is the row's times x's share of that sum.
+        """
         cdef float excess[MAX_DIMS]
         cdef float raised[2 * MAX_DIMS]
         cdef int b, bands = self.bands
@@ -144,6 +148,10 @@ cdef class FrameDistance:
             vector[self.size - 1] = sqrtf(SHORT_VECTOR) * norm
 
     cdef float distance(self, const float *heard, const float *template) noexcept nogil:
+        """Let r = a' R a / E and g = E / G, where R and E are the frame's, and a and G the template's.
+
+        Itakura-Saito is r g - log g - 1, the likelihood ratio log r, and the model distortion r - 1.
+        """
         if self.metric == COSINE:
             return 1 - dot(heard, template, self.size)
         cdef float total = 0, gap
@@ -181,7 +189,10 @@ cdef inline float dot(const float *a, const float *b, int size) noexcept nogil:
 
 
 cdef void predict(float *vector, bint is_template) noexcept nogil:
-    """Autocorrelations become what makes a' R a / E a dot product, followed by the residual energy E."""
+    """Autocorrelations become what makes a' R a / E a dot product, followed by the residual energy.
+
+    A frame keeps R(lag) / E. A template keeps sum_k a_k a_(k + lag) of its predictor a, twice over for lag > 0.
+    """
     cdef double predictor[ORDER + 1]
     cdef double error = levinson(vector, ORDER, predictor), total
     cdef int lag, k

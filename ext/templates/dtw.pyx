@@ -2,7 +2,13 @@
 
 Each frame of the stream matches one template frame, 0, 1 or 2 after the last, and never the same one three times.
 A frame costs its distance less its distance to the background, so the silence round a word is free, and all paths
-compare fairly whenever they began.
+compare fairly whenever they began. With c(t, j) that cost at frame t and template frame j, and best the lesser of
+moved and stayed:
+
+    moved(t, j) = c(t, j) + min(best(t - 1, j - 1), best(t - 1, j - 2)), or c(t, j) alone at a template's first frame
+    stayed(t, j) = c(t, j) + moved(t - 1, j)
+
+A match ends with `moved` at a template's last frame.
 """
 
 cimport cython
@@ -38,9 +44,9 @@ cdef class Dtw:
     """The four prunings: `band`, frames off the diagonal from a path's start; `ceiling` on its cost; `keep`, the best
     so many cells; `beam`, above the best. A frame gains at most `most_background` by being explained."""
 
-    def __init__(self, FrameDistance likeness not None, float[:, ::1] vectors, const int[::1] codes, const int[::1] bounds,
-                 float most_background, float band=INFINITY, float ceiling=INFINITY, int keep=1 << 30,
-                 float beam=INFINITY):
+    def __init__(self, FrameDistance likeness not None, float[:, ::1] vectors, const int[::1] codes,
+                 const int[::1] bounds, float most_background, float band=INFINITY, float ceiling=INFINITY,
+                 int keep=1 << 30, float beam=INFINITY):
         cdef Py_ssize_t cells = codes.shape[0]
         self.templates = bounds.shape[0] - 1
         if not (self.templates > 0 and bounds[0] == 0 and bounds[self.templates] == cells and np.diff(bounds).min() > 1
@@ -126,6 +132,7 @@ cdef class Dtw:
             index, entry, one_back, two_back = first, time << 3, DEAD, DEAD
             while index < end:
                 moved, entry = min(entry, one_back | 1, two_back | 2), DEAD
+                # DEAD if this cell was not live, and otherwise less than any path: max() then chooses with no branch.
                 absent = (old.index != index) * DEAD + (old.index == index) * -DEAD
                 stayed, two_back = max(old.moved, absent), one_back
                 one_back = max(min(old.moved, old.stayed | STAYED), absent)
@@ -160,6 +167,7 @@ cdef class Dtw:
         self.stamps[code] = self.stamp
 
     cdef Path cutoff(self, int count) noexcept nogil:
+        """min(lead + beam, ceiling), lowered by a histogram of the costs until about `keep` cells are under it."""
         cdef int counts[BINS + 1]
         cdef const Cell *cells = self.next_cells
         cdef Path lead = of_cost(self.lead), worst = lead, limit = of_cost(min(self.lead + self.beam, self.ceiling))

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdlib cimport free
 
-from rtasr.ext.search.lattice cimport Segment, segments_of, state_at
+from rtasr.ext.search.lattice cimport Segment, phone_of, segments_of, state_at
 from rtasr.ext.acoustic.scorer cimport Scorer, emission, seek
 from rtasr.ext.simd.kernels cimport grow
 
@@ -14,7 +14,7 @@ cdef double NEGLIGIBLE = 1e-4
 
 
 @cython.final
-cdef class Sweep:
+cdef class ActiveArcs:
     """Walks through the frames, and knows which of the chosen segments cross each."""
 
     cdef const Segment *segments
@@ -46,14 +46,14 @@ cdef class Sweep:
 
 def rescore(Scorer scorer not None, segments):
     """Each segment's acoustic cost under this scorer."""
-    cdef Sweep sweep = Sweep(segments, np.arange(len(segments)), scorer.pdfs)
+    cdef ActiveArcs active = ActiveArcs(segments, np.arange(len(segments)), scorer.pdfs)
     cdef double[::1] costs = np.zeros(len(segments))
     cdef Py_ssize_t i
     with nogil:
-        while sweep.advance():
-            seek(scorer, sweep.frame)
-            for i in range(sweep.count):
-                costs[sweep.crossing[i]] += emission(scorer, sweep.pdf(i))
+        while active.advance():
+            seek(scorer, active.frame)
+            for i in range(active.count):
+                costs[active.crossing[i]] += emission(scorer, active.pdf(i))
     return costs.base
 
 
@@ -65,21 +65,21 @@ cdef struct Entry:
 def spread(segments, weights, int pdfs):
     """Sums the segments' weights, of either sign, by frame and pdf. Returns frames, pdfs and sums in order of frame."""
     cdef const double[::1] given = weights
-    cdef Sweep sweep = Sweep(segments, np.flatnonzero(np.abs(weights) > NEGLIGIBLE / 100), pdfs)
+    cdef ActiveArcs active = ActiveArcs(segments, np.flatnonzero(np.abs(weights) > NEGLIGIBLE / 100), pdfs)
     cdef double[::1] sums = np.zeros(pdfs)
-    cdef Py_ssize_t i, count = 0, room = 0
-    cdef Entry *entries = <Entry *>grow(NULL, &room, 1, sizeof(Entry))
+    cdef Py_ssize_t i, count = 0, capacity = 0
+    cdef Entry *entries = <Entry *>grow(NULL, &capacity, 1, sizeof(Entry))
     try:
         with nogil:
-            while sweep.advance():
-                entries = <Entry *>grow(entries, &room, count + sweep.count, sizeof(Entry))
-                for i in range(sweep.count):
-                    sums[sweep.pdf(i)] += given[sweep.crossing[i]]
-                for i in range(sweep.count):
-                    if fabs(sums[sweep.pdf(i)]) > NEGLIGIBLE:
-                        entries[count] = Entry(sweep.frame, sweep.pdf(i), sums[sweep.pdf(i)])
+            while active.advance():
+                entries = <Entry *>grow(entries, &capacity, count + active.count, sizeof(Entry))
+                for i in range(active.count):
+                    sums[active.pdf(i)] += given[active.crossing[i]]
+                for i in range(active.count):
+                    if fabs(sums[active.pdf(i)]) > NEGLIGIBLE:
+                        entries[count] = Entry(active.frame, active.pdf(i), sums[active.pdf(i)])
                         count += 1
-                    sums[sweep.pdf(i)] = 0
+                    sums[active.pdf(i)] = 0
         table = np.frombuffer((<char *>entries)[:count * sizeof(Entry)], np.intc).reshape(-1, 3).T.copy()
         return table[0], table[1], table[2].view(np.float32)
     finally:
@@ -104,7 +104,8 @@ def overlaps(segments, reference):
             result[0, i], j = -1, firsts[i]
             while j < count and truth[j].start < arcs[i].end:
                 frames = min(arcs[i].end, truth[j].end) - max(arcs[i].start, truth[j].start)
-                share, same = frames / max(truth[j].end - truth[j].start, 1), arcs[i].unit >> 2 == truth[j].unit >> 2
+                share = frames / max(truth[j].end - truth[j].start, 1)
+                same = phone_of(arcs[i].unit) == phone_of(truth[j].unit)
                 result[0, i] = max(result[0, i], (1 + same) * share - 1)
                 result[1, i] += frames * same
                 result[3 - same, i] += share

@@ -11,7 +11,12 @@ import numpy as np
 def forward_backward(Graph graph not None, Scorer scorer not None, int frames, float beam):
     """Each state's posteriors (frames, nodes, 3), each node's expected visits, and the cost of all paths; or None.
 
-    It works in probabilities, scaled to sum to one at each frame, so the beam can be at most about 600.
+    It works in probabilities, scaled to sum to one at each frame, so the beam can be at most about 600. With a the
+    transitions and b the likelihoods (which hold the self-loops):
+
+        forward_t(j) = b_t(j) sum_i forward_t-1(i) a_ij         backward_t(i) = sum_j a_ij b_t+1(j) backward_t+1(j)
+
+    The posteriors are forward backward, normalised, and take the place of forward. `ahead` is b backward.
     """
     if graph.pdfs > scorer.pdfs or frames < 1:
         raise ValueError("the graph was compiled for another model, or there are no frames")

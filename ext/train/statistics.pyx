@@ -62,7 +62,7 @@ cdef class Accumulator:
         return likelihood
 
     def entropies(self, const int[::1] frames, const int[::1] pdfs, const float[::1] weights):
-        """For each frame, the entropy of the Gaussians' posteriors over its greatest possible value.
+        """For each frame, the entropy of the Gaussians' posteriors as a share of the most: -sum p log p / log N.
 
         Takes the posterior of each (frame, pdf) once, in order of frame.
         """
@@ -76,7 +76,7 @@ cdef class Accumulator:
             for i in range(frames.shape[0]):
                 self.scorer.visit(frames[i])
                 shares[0] = shares[1] = shares[2] = shares[3] = weights[i]
-                self.share_out(pdfs[i], shares)
+                self.mixture_posteriors(pdfs[i], shares)
                 for block in range(self.scorer.first_block[pdfs[i] + 1] - self.scorer.first_block[pdfs[i]]):
                     for lane in range(BLOCK):
                         posterior = self.posteriors[block, self.scorer.phase * BLOCK + lane]
@@ -93,8 +93,8 @@ cdef class Accumulator:
             if not (0 <= frames[i] < self.scorer.frames.count and 0 <= pdfs[i] < self.scorer.pdfs):
                 raise ValueError("a frame or pdf is out of range")
 
-    cdef double share_out(self, int pdf, const float *weights) noexcept nogil:
-        """Divides each frame's weight among the pdf's Gaussians, and returns the weighted log likelihood."""
+    cdef double mixture_posteriors(self, int pdf, const float *weights) noexcept nogil:
+        """Gaussian m gets weight exp(-cost_m) / sum exp(-cost) of each frame. Returns the weighted log likelihood."""
         cdef int block, row, lane, count = self.scorer.first_block[pdf + 1] - self.scorer.first_block[pdf]
         cdef const float *blocks = self.scorer.blocks(pdf)
         cdef float least[BATCH]
@@ -126,7 +126,7 @@ cdef class Accumulator:
         return likelihood
 
     cdef double add_batch(self, int pdf) noexcept nogil:
-        cdef double likelihood = self.share_out(pdf, &self.weights[pdf, 0])
+        cdef double likelihood = self.mixture_posteriors(pdf, &self.weights[pdf, 0])
         cdef int block, first = self.scorer.first_block[pdf]
         for block in range(first, self.scorer.first_block[pdf + 1]):
             simd.accumulate(&self.scorer.moments[0, 0], &self.posteriors[block - first, 0], self.scorer.dims,
@@ -136,7 +136,11 @@ cdef class Accumulator:
         return likelihood
 
     cdef void infer_clean(self, int pdf, double[:, ::1] sums) noexcept nogil:
-        """Given frame y, clean speech has mean base + gain y and variance v (1 - gain scale)."""
+        """For a Gaussian (mu, v) compensated to (mc, vc), let gain = scale v / vc and base = mu - gain mc.
+
+        Given frame y, clean speech has mean base + gain y and variance v (1 - gain scale). So the sums of 1, y and y^2
+        give those of 1, x and x^2.
+        """
         cdef int block, lane, d, dims = self.scorer.dims, first = self.scorer.first_block[pdf]
         cdef const float *folded
         cdef const float *noisy

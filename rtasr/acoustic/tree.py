@@ -15,6 +15,10 @@ INSIDE, FIRST, LAST, ALONE = range(4)  # a phone's place in its word; a unit is 
 LEFT, RIGHT, PLACE = range(3)  # what a question asks about
 
 
+def phone_of(units: Array) -> Array:
+    return units >> 2
+
+
 @dataclass(eq=False, repr=False)
 class ContextTree:
     """A branch is a later node's index, or the complement (~) of a pdf."""

@@ -27,7 +27,7 @@ class JudTables:
     scale_terms: Array = array("f4", "classes", "knots", "dims")
     speech_terms: Array = array("f4", "classes", "pairs", "dims")
     noise_terms: Array = array("f4", "groups", "pairs", "dims")
-    slopes: Array = array("f4", "knots", "cepstra", "dims")
+    slopes: Array = array("f4", "knots", "cepstra", "dims")  # the features' Jacobian in the channel
     white: Array = array("f4", "filters", "cepstra", "groups")  # squares of noise times it: its variation by group
 
     def __post_init__(self) -> None:
@@ -62,7 +62,7 @@ class StereoTables:
 
     variance_floor: float
     snrs: Array = array("f4", "snrs")  # nats
-    transforms: Array = array("f4", "snrs", 3, "classes", "dims")  # scale, shift, spread
+    transforms: Array = array("f4", "snrs", 3, "classes", "dims")  # scale, shift, variance bias
 
 
 @dataclass(eq=False, repr=False)

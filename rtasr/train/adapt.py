@@ -40,21 +40,24 @@ class Comparison(NamedTuple):
 
 
 def shifted(mixtures: Mixtures, sums: Array, groups: Array, prior: float) -> Mixtures:
-    """Moves the means of each group of pdfs together, so that contexts which the user never said move too."""
+    """Moves the means of each group of pdfs together, so that contexts which the user never said move too.
+
+    Over a group's Gaussians with sums (n, x): shift = sum (x - n mu) / v / (prior + sum n / v), (groups, dims).
+    """
     (counts, firsts, _), lanes = moments(sums), groups[mixtures.pdfs]
-    pulls, precisions = np.zeros((2, groups.max() + 1, firsts.shape[1]))
-    np.add.at(pulls, lanes, (firsts - counts * mixtures.means) / mixtures.variances)
+    gradients, precisions = np.zeros((2, groups.max() + 1, firsts.shape[1]))
+    np.add.at(gradients, lanes, (firsts - counts * mixtures.means) / mixtures.variances)
     np.add.at(precisions, lanes, counts / mixtures.variances)
-    shifts = (pulls / (precisions + prior))[lanes] * (mixtures.pdfs > GARBAGE)[:, None]
+    shifts = (gradients / (precisions + prior))[lanes] * (mixtures.pdfs > GARBAGE)[:, None]
     return replace(mixtures, means=mixtures.means + shifts)
 
 
 def maximum_a_posteriori(mixtures: Mixtures, sums: Array) -> Mixtures:
+    """MAP: tau frames of each Gaussian's own moments join its sums, so mu' = (x + tau mu) / (n + tau)."""
     speech = sums * (mixtures.pdfs > GARBAGE)[:, None]  # one room's quiet must not narrow the model of all noise
     means = mean_and_variance(speech + MEAN_PRIOR * own_moments(mixtures))[0]
-    return replace(
-        mixtures, means=means, variances=mean_and_variance(speech + VARIANCE_PRIOR * own_moments(mixtures))[1]
-    )
+    variances = mean_and_variance(speech + VARIANCE_PRIOR * own_moments(mixtures))[1]
+    return replace(mixtures, means=means, variances=variances)
 
 
 def _workspace(

@@ -39,12 +39,12 @@ def train_g2p(entries: Iterable[tuple[str, list[Pronunciation]]]) -> G2p:
     bounds = 2 + np.searchsorted(letter, np.arange(len(letters) + 1))
     return G2p(
         letters,
-        np.column_stack([bounds[:-1], bounds[1:]]).astype("i4"),
-        np.vstack([np.zeros((2, 2)), np.column_stack([first, second])]).astype("u2"),
-        table.child_counts().astype("u2"),
-        table.symbols.astype("u2"),
-        np.rint(table.costs / COST_STEP).clip(0, 255).astype("u1"),
-        np.rint(table.backoffs / COST_STEP).clip(-128, 127).astype("i1"),
+        ranges=np.column_stack([bounds[:-1], bounds[1:]]).astype("i4"),
+        sounds=np.vstack([np.zeros((2, 2)), np.column_stack([first, second])]).astype("u2"),
+        child_counts=table.child_counts().astype("u2"),
+        symbols=table.symbols.astype("u2"),
+        costs=np.rint(table.costs / COST_STEP).clip(0, 255).astype("u1"),
+        backoffs=np.rint(table.backoffs / COST_STEP).clip(-128, 127).astype("i1"),
     )
 
 
@@ -64,6 +64,10 @@ def _steps(graphones: list[Array], weights: Array, before: Array, letter: int) -
 
 
 def _forward(graphones: list[Array], weights: Array, combine: np.ufunc) -> Array:
+    """alpha[i + 1, :, j] = sum, or max, over m of alpha[i, :, j - m] p(phones j - m..j | letter i).
+
+    It is (letters + 1, words, phones + 1), and a letter makes m = 0, 1 or 2 phones.
+    """
     words, letters, places = graphones[0].shape
     forward = np.zeros((letters + 1, words, places))
     forward[0, :, 0] = 1
@@ -73,6 +77,7 @@ def _forward(graphones: list[Array], weights: Array, combine: np.ufunc) -> Array
 
 
 def _expected_counts(graphones: list[Array], weights: Array) -> Array:
+    """Of each graphone: the sum of alpha[i, j] p(graphone) beta[i + 1, j + m], where beta starts at 1 / p(word)."""
     forward = _forward(graphones, weights, np.add)
     backward, used, posteriors = np.zeros_like(forward[0]), [], []
     backward[:, -1] = 1 / np.maximum(forward[-1, :, -1], 1e-300)

@@ -51,13 +51,13 @@ def test_expected_accuracy_on_a_worked_example():
 
 
 @pytest.mark.parametrize("criterion", criteria.CRITERIA)
-def test_each_criterions_weights_are_its_slopes(criterion):
+def test_each_criterions_weights_are_its_gradients(criterion):
     segments = np.concatenate([phones("a10 b20"), phones("x10 y20"), phones("a20")])[[0, 2, 1, 3, 4]]
     lattice, reference = Lattice(segments, np.array([[0, 2], [1, 2], [0, 3], [1, 3]], "i4")), np.array([0, 2])
     costs = np.random.default_rng(0).normal(0, 10, 5)
-    base = criteria.demand(criterion, lattice, reference, costs)
+    base = criteria.arc_gradients(criterion, lattice, reference, costs)
     moved = [
-        criteria.demand(criterion, lattice, reference, costs - step).objective
+        criteria.arc_gradients(criterion, lattice, reference, costs - step).objective
         for step in 1e-5 / criteria.ACOUSTIC_SCALE * np.eye(5)
     ]
     np.testing.assert_allclose((np.array(moved) - base.objective) / 1e-5, base.weights, atol=1e-4)
@@ -68,11 +68,12 @@ def test_extended_baum_welch_on_worked_examples():
     numerator, denominator = nothing.copy(), nothing.copy()
     numerator[0], denominator[0] = (3, 3, 1), (1, 0, 5)
     assert ebw.least_damping(start.means, start.variances, numerator - denominator)[0] == pytest.approx(5.242641)
-    updated = ebw.extended_baum_welch(start, numerator, denominator, nothing, 0, 2, 0)
+    updated = ebw.extended_baum_welch(start, numerator, denominator, nothing, tau=0, damping=2, floor=0)
     assert (updated.means[0, 0], updated.variances[0, 0]) == pytest.approx((0.240283, 0.461698), abs=1e-6)
     numerator[0] = 4, 2, 9
     alone, balanced = (
-        ebw.extended_baum_welch(start, numerator, other, nothing, 0, 2, 0) for other in (nothing, numerator)
+        ebw.extended_baum_welch(start, numerator, other, nothing, tau=0, damping=2, floor=0)
+        for other in (nothing, numerator)
     )
     np.testing.assert_allclose([alone.means[0], alone.variances[0]], mean_and_variance(numerator[0]))
     np.testing.assert_allclose([balanced.means[0], balanced.variances[0]], [[0], [1]])
@@ -104,7 +105,7 @@ def test_every_lattice_holds_its_reference_from_end_to_end(setting):
 def test_an_update_raises_the_objective(setting, criterion):
     model, shard = setting
     sums = gather((shard, {}), model, criterion, Selection())
-    updated = ebw.extended_baum_welch(Mixtures.unpack(model.gmm.gaussians), *sums[:3], 10, 2, 0.01)
+    updated = ebw.extended_baum_welch(Mixtures.unpack(model.gmm.gaussians), *sums[:3], tau=10, damping=2, floor=0.01)
     assert gather((shard, {}), with_mixtures(model, updated), criterion, Selection()).objective > sums.objective
 
 

@@ -18,7 +18,7 @@ SIGMOID_SLOPE = 0.5
 
 
 class ArcGradients(NamedTuple):
-    weights: Array  # the objective's slope in each segment's scaled log likelihood
+    weights: Array  # the objective's gradient in each segment's scaled log likelihood
     posteriors: Array
     advantages: Array  # expected accuracy of the paths through each segment, less that of all paths
     objective: float
@@ -26,20 +26,29 @@ class ArcGradients(NamedTuple):
 
 
 def accuracies(criterion: str, segments: Array, reference: Array) -> Array:
+    """A(q) of each segment q, and 0 for silence. It covers the share f of reference phone z.
+
+    mpe: max_z (2f - 1 for the same phone, else f - 1)      mfa: net / length, net = right - WRONG_FRAME wrong frames
+    mrfa: sum_z (f for the same phone, else -WRONG_FRAME f) msfa: 2 sigmoid(SIGMOID_SLOPE net) - 1
+    """
     phone, right, same, other = overlaps(segments, reference)
     lengths = segments["end"] - segments["start"]
     net = right - WRONG_FRAME * (lengths - right)
     if criterion == "mfa":
         phone = net / lengths
     elif criterion == "msfa":
-        phone = np.tanh(SIGMOID_SLOPE * net / 2)  # 2 sigmoid - 1
+        phone = np.tanh(SIGMOID_SLOPE * net / 2)
     elif criterion == "mrfa":  # unlike those two, it never scores a split phone above the truth
         phone = same - WRONG_FRAME * other
     return phone * (segments["unit"] > 0)
 
 
-def demand(criterion: str, lattice: Lattice, reference: Array, acoustic_costs: Array) -> ArcGradients:
-    """`reference` lists the segments of the right path."""
+def arc_gradients(criterion: str, lattice: Lattice, reference: Array, acoustic_costs: Array) -> ArcGradients:
+    """`reference` lists the segments of the right path. Segment q has log score l_q and posterior gamma_q.
+
+    MMI: F = l(reference) - log sum_paths exp l(path), so dF/dl_q = [q in the reference] - gamma_q.
+    MPE and its kin: F = E[sum_q A(q)] over the paths, so dF/dl_q = gamma_q (E[sum A | q] - F).
+    """
     segments, truth = lattice.segments, lattice.segments[reference]
     scores = -ACOUSTIC_SCALE * (acoustic_costs + segments["graph"])
     phones = max(1, int(np.count_nonzero(truth["unit"])))

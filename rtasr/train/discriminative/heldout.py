@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from rtasr.acoustic.model import Model
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.train.corpus.shards import Shard, add_up, map_shards
-from rtasr.train.discriminative.lattices import BEAM, MOST_ACTIVE, WORD_BEAM, Unigram
+from rtasr.train.discriminative.lattices import BEAM, MAX_ACTIVE, WORD_BEAM, Unigram
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +31,13 @@ class Errors(NamedTuple):
 
 def count_errors(shard: Shard, model: Model, unigram: Unigram) -> Errors:
     texts, scorer, found = shard.transcripts().texts, model.scorer(), [Errors(0, 0, 0)]
-    search = Viterbi(unigram.graph(model, texts), scorer, BEAM, WORD_BEAM, MOST_ACTIVE)
+    search = Viterbi(unigram.graph(model, texts), scorer, BEAM, WORD_BEAM, MAX_ACTIVE)
     for take in shard.takes(model.features):
         scorer.adapt(take.environment)
         search.search(0, take.length)
         path = search.path()
-        found.append(
-            Errors.of(
-                unigram.numbered(texts[take.number]), [] if path is None else path["word"][path["word"] >= 0].tolist()
-            )
-        )
+        heard = [] if path is None else path["word"][path["word"] >= 0].tolist()
+        found.append(Errors.of(unigram.numbered(texts[take.number]), heard))
     return add_up(iter(found))
 
 

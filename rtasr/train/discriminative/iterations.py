@@ -14,7 +14,7 @@ from rtasr.ext.train.statistics import Accumulator
 from rtasr.storage import Array, array, require
 from rtasr.train.corpus.shards import Shard, add_up, map_shards, per_frame
 from rtasr.train.discriminative import selection
-from rtasr.train.discriminative.criteria import CRITERIA, MUTUAL_INFORMATION, demand
+from rtasr.train.discriminative.criteria import CRITERIA, MUTUAL_INFORMATION, arc_gradients
 from rtasr.train.discriminative.ebw import extended_baum_welch
 from rtasr.train.discriminative.lattices import Unigram, make_lattices, takes_with_lattices
 from rtasr.train.discriminative.selection import PhonePosteriors, Selection, Survey
@@ -63,20 +63,21 @@ class Progress:
     objective: float  # of `before`
     damping: float
     margin: float
-    boosting: Array = array("f8", None, selection.RIVALS)
+    boosting: Array = array("f8", None, selection.N_BEST)
 
 
 def gather(job: tuple[Shard, dict[int, float]], model: Model, criterion: str, chosen: Selection) -> Statistics:
+    """A (frame, pdf) weighs h = sum_q dF/dl_q times its selection. h > 0 joins the numerator, h < 0 the denominator."""
     shard, utterance_weights = job
     scorer, phones = model.gmm_scorer(), PhonePosteriors(model.tree)
     accumulator, (numerator, denominator, likelihood) = Accumulator(scorer), (new_sums(model) for _ in range(3))
     objective, count = 0.0, 0
     for take, lattice, reference in takes_with_lattices(shard, model):
         scorer.adapt(take.environment)
-        wanted = demand(criterion, lattice, reference, rescore(scorer, lattice.segments))
-        arc_weights = wanted.weights * chosen.arc_weights(wanted) * utterance_weights.get(take.number, 1)
+        gradients = arc_gradients(criterion, lattice, reference, rescore(scorer, lattice.segments))
+        arc_weights = gradients.weights * chosen.arc_weights(gradients) * utterance_weights.get(take.number, 1)
         entries = Occupancy(*spread(lattice.segments, arc_weights, scorer.pdfs))
-        weights, smoothing = chosen.frame_weights(entries, lattice, wanted, reference, phones, accumulator)
+        weights, smoothing = chosen.frame_weights(entries, lattice, gradients, reference, phones, accumulator)
         signed = (entries.weights * weights).astype("f4")
         accumulator.add(numerator, entries.frames, entries.pdfs, signed)
         accumulator.add(denominator, entries.frames, entries.pdfs, -signed)
@@ -84,7 +85,7 @@ def gather(job: tuple[Shard, dict[int, float]], model: Model, criterion: str, ch
             truth = lattice.segments[reference]
             aligned = Occupancy.aligned(per_frame(truth, truth["pdfs"], take.length))
             accumulator.add(likelihood, aligned.frames, aligned.pdfs, (aligned.weights * smoothing).astype("f4"))
-        objective, count = objective + wanted.objective, count + wanted.phones
+        objective, count = objective + gradients.objective, count + gradients.phones
     return Statistics(numerator, denominator, likelihood, objective, count)
 
 
@@ -94,17 +95,13 @@ def survey(shard: Shard, model: Model, plan: Plan) -> Survey:
     for take, lattice, reference in takes_with_lattices(shard, model):
         scorer.adapt(take.environment)
         costs = rescore(scorer, lattice.segments)
-        wanted = demand(plan.criterion, lattice, reference, costs)
-        found.accuracies.append(wanted.objective / wanted.phones)
-        found.margins[:] += np.histogram(
-            np.abs(wanted.advantages),
-            len(found.margins),
-            (0, selection.MARGIN_BINS[-1]),
-            weights=np.abs(wanted.weights),
-        )[0]
-        found.frame_loss[:] += selection.frame_loss(phones.table(lattice, wanted, reference)[1], phones.phones)
+        gradients = arc_gradients(plan.criterion, lattice, reference, costs)
+        found.accuracies.append(gradients.objective / gradients.phones)
+        margins, sizes = np.abs(gradients.advantages), np.abs(gradients.weights)
+        found.margins[:] += np.histogram(margins, len(found.margins), (0, selection.MARGIN_BINS[-1]), weights=sizes)[0]
+        found.frame_loss[:] += selection.frame_loss(phones.table(lattice, gradients, reference)[1], phones.phones)
         if "ul" in plan.selection:
-            found.rivals.append((take.number, selection.rival_posteriors(lattice, reference, costs)))
+            found.nbest.append((take.number, selection.nbest_posteriors(lattice, reference, costs)))
     return found
 
 
@@ -112,7 +109,8 @@ def iterations(model: Model, shards: Sequence[Shard], plan: Plan, unigram: Unigr
     """The model after each iteration. Lattices and finished iterations are kept beside the shards."""
     list(map_shards("lattices", make_lattices, shards, model, unigram))
     start = Mixtures.unpack(model.gmm.gaussians)
-    progress = Progress(start, start, -1e30, plan.damping, 0, np.zeros((0, selection.RIVALS)))
+    nothing = np.zeros((0, selection.N_BEST))
+    progress = Progress(start, before=start, objective=-1e30, damping=plan.damping, margin=0, boosting=nothing)
     for iteration in range(plan.iterations):
         path = shards[0].folder / f"{plan.label}.{iteration + 1}.npz"
         if not path.exists():
@@ -131,12 +129,12 @@ def _iterate(model: Model, shards: Sequence[Shard], plan: Plan, iteration: int, 
         progress = replace(progress, margin=progress.margin or Selection.margin_of(whole))
         chosen = Selection.plan(plan.selection, iteration, whole, progress.margin)
         if "ul" in plan.selection:
-            posteriors = np.array([row for _, row in whole.rivals])
+            posteriors = np.array([row for _, row in whole.nbest])
             boosting, values = selection.boost_utterances(
                 progress.boosting if iteration else np.ones_like(posteriors[:, 1:]), posteriors
             )
             progress, each = replace(progress, boosting=boosting), iter(values.tolist())
-            weights = [{number: next(each) for number, _ in one.rivals} for one in surveys]
+            weights = [{number: next(each) for number, _ in one.nbest} for one in surveys]
     sums = add_up(map_shards(plan.name, gather, list(zip(shards, weights, strict=True)), model, plan.criterion, chosen))
     require(sums.phones, "no utterance has a lattice")
     objective, current, before = sums.objective / sums.phones, progress.mixtures, progress.before
@@ -154,6 +152,6 @@ def _iterate(model: Model, shards: Sequence[Shard], plan: Plan, iteration: int, 
         return replace(progress, mixtures=replace(current, **halfway), damping=2 * progress.damping)
     floor = variance_floor(sums.numerator + sums.denominator)
     updated = extended_baum_welch(
-        current, sums.numerator, sums.denominator, sums.likelihood, plan.tau, progress.damping, floor
+        current, sums.numerator, sums.denominator, sums.likelihood, tau=plan.tau, damping=progress.damping, floor=floor
     )
     return replace(progress, mixtures=updated, before=current, objective=objective)

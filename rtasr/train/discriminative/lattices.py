@@ -21,7 +21,7 @@ from rtasr.train.corpus.align import pronouncer_of
 from rtasr.train.corpus.shards import Shard, Take
 
 COMMON_WORDS = 6000  # compete in every shard, beside the shard's own
-BEAM, WORD_BEAM, MOST_ACTIVE = 105, 80, 1800
+BEAM, WORD_BEAM, MAX_ACTIVE = 105, 80, 1800
 LATTICE_BEAMS = (60, 48, 36, 24)
 MOST_DENSITY = 8  # segments a frame; the lattice beam narrows until it holds
 
@@ -79,9 +79,9 @@ def reference_path(take: Take, word_numbers: Sequence[int], unigram: Unigram, mo
     path = path[path["end"] > path["start"]]
     ends, settings = path["word"] >= 0, model.search
     path["word"][ends] = np.array(word_numbers)[path["word"][ends]]
-    path["graph"] = np.log(model.stay / (1 - model.stay))[path["pdfs"]].sum(axis=1) + settings.silence_cost * (
-        path["unit"] == 0
-    )
+    # Every frame's acoustic cost holds -log stay, so leaving a state costs log(stay / (1 - stay)).
+    leaving = np.log(model.stay / (1 - model.stay))[path["pdfs"]].sum(axis=1)
+    path["graph"] = leaving + settings.silence_cost * (path["unit"] == 0)
     path["graph"][ends] += settings.lm_scale * unigram.costs[path["word"][ends]] + settings.word_cost
     return path
 
@@ -114,7 +114,7 @@ def make_lattices(shard: Shard, model: Model, unigram: Unigram) -> None:
     if shard.file("lattices", True).exists():
         return
     texts, scorer, found = shard.transcripts().texts, model.scorer(), {}
-    search = Viterbi(unigram.graph(model, texts), scorer, BEAM, WORD_BEAM, MOST_ACTIVE)
+    search = Viterbi(unigram.graph(model, texts), scorer, BEAM, WORD_BEAM, MAX_ACTIVE)
     for take in shard.takes(model.features, model.tree):
         scorer.adapt(take.environment)
         search.search(0, take.length)

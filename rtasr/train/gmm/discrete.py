@@ -73,6 +73,7 @@ def count(shard: Shard, model: Model, baum_welch: bool) -> Counts:
 
 
 def distributions(table: Array, smoothing: float = SMOOTHING, floor: float = FLOOR) -> Array:
+    """b_j(k) = (n_j(k) + smoothing p(k)) / (n_j + smoothing), floored; p is of all speech. (parts, codewords, pdfs)"""
     speech = table[:, :, GARBAGE:].sum(axis=2, keepdims=True)
     smoothed = table + smoothing * speech / speech.sum(axis=1, keepdims=True)
     floored = np.maximum(smoothed / smoothed.sum(axis=1, keepdims=True), floor)

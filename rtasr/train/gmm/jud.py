@@ -1,4 +1,7 @@
-"""Sorts a model's Gaussians into regression classes, and tabulates what ext/noise/jud.pyx needs to compensate them."""
+"""Sorts a model's Gaussians into regression classes, and tabulates what ext/noise/jud.pyx needs to compensate them.
+
+"Stacked" cepstra are the statics and their deltas, before the transform L (stacked, dims) makes features of them.
+"""
 
 from dataclasses import replace
 
@@ -49,13 +52,17 @@ def _matrices(space: FeatureSpace) -> tuple[Array, Array]:
 
 
 def _back_projection(space: FeatureSpace) -> Array:
-    """The regression of the stacked cepstra on the features."""
+    """The regression of the stacked cepstra on the features: B = S L (L' S L)^-1, (stacked, dims)."""
     transform, covariance = _matrices(space)
     return covariance @ transform @ np.linalg.inv(transform.T @ covariance @ transform)
 
 
 def class_moments(space: FeatureSpace, mixtures: Mixtures) -> tuple[Array, Array]:
-    """Each class's mean cepstra, and the second moments of its stacked cepstra about them and zero deltas."""
+    """Each class's mean cepstra, and the second moments of its stacked cepstra about them and zero deltas.
+
+    For its Gaussians' shares w, variances v and means less the class's, e, the moments (classes, stacked, stacked) are
+    Sx = B (sum w e e' + diag sum w v) B' + (S - B L' S). The last term is the covariance that the features do not see.
+    """
     (transform, covariance), back, cepstra = _matrices(space), _back_projection(space), len(space.center)
     unseen, statics, moments = covariance - back @ transform.T @ covariance, [], []
     for index in range(int(mixtures.classes.max()) + 1):
@@ -78,39 +85,49 @@ def white_covariance(features: FeatureConfig, space: FeatureSpace) -> Array:
 
 
 def tabulate(features: FeatureConfig, space: FeatureSpace, statics: Array, moments: Array, knots: int) -> JudTables:
+    """With f the share of speech in each band and C the DCT, noisy cepstra have the Jacobian J = C' diag(f) C.
+
+    If f = sum_i f_i tent_i over the knots, then J L = sum_i f_i G_i, with G_i = C' diag(tent_i) C L. So, for a class
+    with moments Sx in noise with covariance Sn, and one dimension at a time:
+
+        vx = diag(L' Sx L)
+        scale = sum_i f_i a_i, where a_i = diag(G_i' Sx L) / vx
+        variance bias = sum_ij f_i f_j (diag(G_i' Sx G_j) - vx a_i a_j) + sum_ij (1 - f_i) (1 - f_j) diag(G_i' Sn G_j)
+
+    Indices: i, j knots; b bands; c, e cepstra; k filters; s stacked; d dims; r classes or groups of noise.
+    """
     dct, transform = features.transform(), _matrices(space)[0]  # the DCT is (bands, cepstra), and orthonormal
     tents = np.maximum(0, 1 - np.abs(np.linspace(0, knots - 1, features.bands)[:, None] - np.arange(knots)))
-    slopes = np.einsum("bi,bc,be,ked->ikcd", tents, dct, dct, space.transform, optimize=True)
-    flat, (later, earlier) = slopes.reshape(knots, *transform.shape), np.tril_indices(knots)
+    jacobians = np.einsum("bi,bc,be,ked->ikcd", tents, dct, dct, space.transform, optimize=True)  # G
+    flat, (later, earlier) = jacobians.reshape(knots, *transform.shape), np.tril_indices(knots)
 
-    def paired(covariances: Array) -> Array:
+    def paired(covariances: Array) -> Array:  # diag(G_i' S G_j)
         return np.einsum("isd,rjsd->rijd", flat, covariances[:, None] @ flat)
 
-    def folded(terms: Array) -> Array:
+    def folded(terms: Array) -> Array:  # symmetric (r, i, j, d) to (r, pairs i >= j, d)
         return (terms[:, later, earlier] * np.where(later == earlier, 1, 2)[:, None]).astype("f4")
 
-    variances = np.einsum("sd,rsd->rd", transform, moments @ transform)
-    scales = np.einsum("isd,rsd->rid", flat, moments @ transform) / variances[:, None]
+    variances = np.einsum("sd,rsd->rd", transform, moments @ transform)  # vx
+    scales = np.einsum("isd,rsd->rid", flat, moments @ transform) / variances[:, None]  # a_i
     white = white_covariance(features, space)
     filters, cepstra = np.indices(space.transform.shape[:2]).reshape(2, -1)
     groups = np.unique(filters * 4 + np.searchsorted(CEPSTRAL_GROUPS, cepstra, "right"), return_inverse=True)[1]
     members = groups[:, None] == np.arange(-1, groups.max() + 1)  # the empty first group always has variation 1
-    noises = np.array(
-        [white - np.diag(np.diag(white)), *(np.diag(np.diag(white) * member) for member in members.T[1:])]
-    )
+    # Sn = sum_r variation_r noises_r: white noise's covariance, with the diagonal scaled a group at a time.
+    diagonal = np.diag(white)
+    noises = np.array([white - np.diag(diagonal), *(np.diag(diagonal * member) for member in members.T[1:])])
+    to_variations = members / diagonal[:, None] / np.maximum(members.sum(axis=0), 1)
     return JudTables(
-        BETA,
-        VARIANCE_FLOOR,
-        dct.T.astype("f4"),
-        (dct @ space.transform[0] / BETA).astype("f4"),
-        (tents / tents.sum(axis=0)).astype("f4"),
-        (statics @ dct.T).astype("f4"),
-        (statics @ space.transform[0]).astype("f4"),
-        scales.astype("f4"),
-        folded(paired(moments) - variances[:, None, None] * scales[:, :, None] * scales[:, None]),
-        folded(paired(noises)),
-        slopes[:, 0].astype("f4"),
-        (members / np.diag(white)[:, None] / np.maximum(members.sum(axis=0), 1))
-        .reshape(*space.transform.shape[:2], -1)
-        .astype("f4"),
+        beta=BETA,
+        variance_floor=VARIANCE_FLOOR,
+        to_bands=dct.T.astype("f4"),
+        from_bands=(dct @ space.transform[0] / BETA).astype("f4"),
+        to_knots=(tents / tents.sum(axis=0)).astype("f4"),
+        class_bands=(statics @ dct.T).astype("f4"),
+        centers=(statics @ space.transform[0]).astype("f4"),
+        scale_terms=scales.astype("f4"),
+        speech_terms=folded(paired(moments) - variances[:, None, None] * scales[:, :, None] * scales[:, None]),
+        noise_terms=folded(paired(noises)),
+        slopes=jacobians[:, 0].astype("f4"),
+        white=to_variations.reshape(*space.transform.shape[:2], -1).astype("f4"),
     )

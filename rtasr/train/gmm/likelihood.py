@@ -107,6 +107,7 @@ def with_mixtures(model: Model, mixtures: Mixtures) -> Model:
 
 
 def with_transitions(model: Model, visits: Array) -> Model:
+    """A state's self-loop has probability 1 - entries / frames."""
     entered, stayed = visits
     stay = np.where(entered >= 5, 1 - entered / np.maximum(stayed, 1), model.stay)
     return replace(model, stay=stay.clip(0.05, 0.95).astype("f4"))

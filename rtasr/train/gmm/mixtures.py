@@ -40,19 +40,14 @@ class Mixtures:
     classes: Array = array("u1", "lanes")
 
     @classmethod
-    def single(cls, means: Array, variances: Array, room: Array) -> "Mixtures":
-        """One Gaussian for each pdf, with room for so many."""
-        first_block = np.cumsum([0, *-(-room // BLOCK)])
+    def single(cls, means: Array, variances: Array, capacities: Array) -> "Mixtures":
+        """One Gaussian for each pdf, with lanes for so many."""
+        first_block = np.cumsum([0, *-(-capacities // BLOCK)])
         lanes = np.diff(first_block) * BLOCK
         weights = np.zeros(lanes.sum())
         weights[first_block[:-1] * BLOCK] = 1
-        return cls(
-            first_block,
-            weights,
-            np.repeat(means, lanes, 0),
-            np.repeat(variances, lanes, 0),
-            np.zeros(len(weights), "u1"),
-        )
+        means, variances = np.repeat(means, lanes, 0), np.repeat(variances, lanes, 0)
+        return cls(first_block, weights, means, variances, classes=np.zeros(len(weights), "u1"))
 
     @classmethod
     def unpack(cls, gaussians: Gaussians) -> "Mixtures":
@@ -73,7 +68,10 @@ class Mixtures:
         return weights / self.by_pdf(weights)[self.pdfs]
 
     def updated(self, sums: Array, variance_prior: float = 0) -> "Mixtures":
-        """A Gaussian with too few frames is dropped; a pdf with too few keeps what it had."""
+        """From sums (lanes, [n, x, s]): mu = x / n, v = (s - n mu^2 + prior mean(v)) / (n + prior), w = n / sum n.
+
+        A Gaussian with too few frames is dropped; a pdf with too few keeps what it had.
+        """
         counts, (means, variances) = sums[:, 0], mean_and_variance(sums)
         trust = (counts / np.maximum(counts + variance_prior, 1e-10))[:, None]
         variances = trust * variances + (1 - trust) * (counts @ variances / counts.sum())
@@ -107,7 +105,7 @@ class Mixtures:
         return Mixtures(self.first_block, weights, means, variances, classes)
 
     def merged(self) -> tuple[Array, Array]:
-        """The mean and variance of each pdf as a whole."""
+        """Of each pdf as a whole, (pdfs, dims): mu = sum w mu_m, and v = sum w (v_m + mu_m^2) - mu^2."""
         weights = self.weights[:, None]
         means = self.by_pdf(weights * self.means)
         return means, self.by_pdf(weights * (self.variances + self.means**2)) - means**2
@@ -115,12 +113,13 @@ class Mixtures:
     def softly_tied(self, neighbours: int = 2) -> "Mixtures":
         """Each speech pdf also gets the Gaussians of its nearest pdfs. After that, train only the weights."""
         means, variances = self.merged()
-        spread = (
+        # cross[i, j] = sum_d (v_i + (mu_i - mu_j)^2) / v_j, (pdfs, pdfs)
+        cross = (
             (means**2 + variances) @ (1 / variances).T
             - 2 * means @ (means / variances).T
             + (means**2 / variances).sum(axis=1)
         )
-        divergence = spread + spread.T  # symmetric Kullback-Leibler, but for a constant
+        divergence = cross + cross.T  # symmetric Kullback-Leibler, but for a constant
         divergence[:, : GARBAGE + 1] = np.inf
         np.fill_diagonal(divergence, -np.inf)
         lanes, shares, sizes = [], [], []

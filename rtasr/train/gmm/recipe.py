@@ -162,7 +162,7 @@ class Trainer:
         return model
 
     def project(self, shards: Sequence[Shard], model: Model) -> Model:
-        """Changes the features. The Gaussians mean nothing until the next tree."""
+        """Changes the features, by LDA or HLDA. The Gaussians mean nothing until the next tree."""
         sums, space = add_up(map_shards("covariances", transforms.class_sums, shards, model)), model.gmm.space
         space = replace(space, covariance=sums.covariances()[2].reshape(space.covariance.shape))
         if self.recipe.transform != "none":
@@ -180,12 +180,13 @@ class Trainer:
         )
         sums[sums[:, 0] < 3] = sums[GARBAGE]  # a phone that never occurs
         means, variances = mean_and_variance(sums)
-        room = self.wanted(len(sums), self.recipe.gaussians)
+        sizes = self.wanted(len(sums), self.recipe.gaussians)
         log.info("  %d tied states", len(sums))
         model = replace(model, tree=tree, stay=np.full(len(sums), FIRST_STAY, "f4"))
-        return with_mixtures(model, Mixtures.single(means, np.maximum(variances, variance_floor(sums)), room))
+        return with_mixtures(model, Mixtures.single(means, np.maximum(variances, variance_floor(sums)), sizes))
 
     def rotate(self, shards: Sequence[Shard], model: Model) -> Model:
+        """MLLT: x becomes A x, and mu becomes A mu. The next step of EM mends the variances."""
         rows = transforms.mllt(add_up(map_shards("MLLT", transforms.mllt_scatters, shards[:12], model)))
         mixtures, space = Mixtures.unpack(model.gmm.gaussians), transforms.transformed(model.gmm.space, rows)
         model = replace(model, acoustics=replace(model.gmm, space=space))

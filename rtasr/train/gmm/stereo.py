@@ -68,13 +68,12 @@ def make_pairs(model: Model, speech: Sequence[tuple[Array, Array | None]], condi
 
 def _static_features(model: Model, environment: Environment) -> Array:
     space = model.gmm.space
-    return (environment.noise - environment.offsets())[: len(space.center)] @ space.transform[
-        0
-    ] - space.center @ space.transform[0]
+    noise = (environment.noise - environment.offsets())[: len(space.center)]
+    return noise @ space.transform[0] - space.center @ space.transform[0]
 
 
 class Joint(NamedTuple):
-    """The joint Gaussian of clean (x) and noisy (y) features in each group, a dimension at a time."""
+    """The joint Gaussian of clean (x) and noisy (y) features in each group, a dimension at a time: (groups, dims)."""
 
     counts: Array
     mean_x: Array
@@ -90,12 +89,8 @@ class Joint(NamedTuple):
             sum_rows(labels, values, groups) / np.maximum(counts, 1) for values in (x, y, x * x, y * y, x * y)
         )
         prior = 1 / (counts + 1)  # of unit variance and no noise, so that a group of few frames is left alone
-        return cls(
-            counts,
-            mean_x,
-            mean_y,
-            *(moment + prior for moment in (xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y)),
-        )
+        seconds = (xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y)
+        return cls(counts, mean_x, mean_y, *(moment + prior for moment in seconds))
 
 
 def fit_regions(pairs: Pairs, count: int = REGIONS) -> Regions:
@@ -103,10 +98,10 @@ def fit_regions(pairs: Pairs, count: int = REGIONS) -> Regions:
     labels = lbg(y, min(count, 1 + len(y) // 100))[1]
     for _ in range(3):  # from nearest means to likeliest Gaussians, which is how a stream will choose
         joint = Joint.of(x, y, labels, labels.max() + 1)
+        # -log(n N(y; my, vy)) = [y, y^2] weights + constants, (frames, regions)
         weights = np.vstack([-(joint.mean_y / joint.variance_y).T, 0.5 / joint.variance_y.T]).astype("f4")
-        constants = (joint.mean_y**2 / joint.variance_y + np.log(joint.variance_y)).sum(axis=1) / 2 - np.log(
-            joint.counts[:, 0]
-        )
+        constants = (joint.mean_y**2 / joint.variance_y + np.log(joint.variance_y)).sum(axis=1) / 2
+        constants -= np.log(joint.counts[:, 0])
         found = [
             (np.hstack([part, part**2]) @ weights + constants).argmin(axis=1)
             for part in np.array_split(y, 1 + len(y) // 8192)
@@ -115,33 +110,41 @@ def fit_regions(pairs: Pairs, count: int = REGIONS) -> Regions:
     joint = Joint.of(x, y, labels, labels.max() + 1)
     corrections = corrections_of(joint, pairs.clean.mean(axis=0), pairs.clean.var(axis=0))
     return Regions(
-        (joint.counts[:, 0] / len(y)).astype("f4"),
-        joint.mean_y.astype("f2"),
-        joint.variance_y.astype("f2"),
-        corrections.astype("f2"),
+        weights=(joint.counts[:, 0] / len(y)).astype("f4"),
+        means=joint.mean_y.astype("f2"),
+        variances=joint.variance_y.astype("f2"),
+        corrections=corrections.astype("f2"),
     )
 
 
 def corrections_of(
     joint: Joint, clean_mean: Array, clean_variance: Array, least_correlation: float = LEAST_CORRELATION
 ) -> Array:
-    """(splice, ud, fe-jud; regions; scale, shift, uncertainty; dims)"""
+    """(splice, ud, fe-jud; regions; A, b, u; dims), so that Gaussian (mu, v) scores y as N(A y + b; mu, v + u).
+
+    With r = mx - my, G = var(x - y), c = cov(x, y), and (m0, v0) the moments of all clean speech:
+
+        SPLICE          A = 1               b = r                   u = 0
+        uncertainty     A = v0 / (v0 - G)   b = A (r - G m0 / v0)   u = A G
+        front-end JUD   A = vx / c          b = mx - A my           u = A^2 vy - vx
+    """
     shift = joint.mean_x - joint.mean_y
-    doubt = np.clip(joint.variance_x + joint.variance_y - 2 * joint.covariance, 0, MOST_UNCERTAINTY * clean_variance)
-    scale = clean_variance / (clean_variance - doubt)
+    error = np.clip(joint.variance_x + joint.variance_y - 2 * joint.covariance, 0, MOST_UNCERTAINTY * clean_variance)
+    scale = clean_variance / (clean_variance - error)
     # Where noise masks speech the correlation falls to nothing, and with it all difference between words and silence.
-    slope = joint.variance_x / np.maximum(
+    gain = joint.variance_x / np.maximum(
         joint.covariance, least_correlation * np.sqrt(joint.variance_x * joint.variance_y)
     )
     methods = [
         [np.ones_like(shift), shift, np.zeros_like(shift)],
-        [scale, scale * (shift - doubt * clean_mean / clean_variance), scale * doubt],
-        [slope, joint.mean_x - slope * joint.mean_y, np.maximum(slope**2 * joint.variance_y - joint.variance_x, 0)],
+        [scale, scale * (shift - error * clean_mean / clean_variance), scale * error],
+        [gain, joint.mean_x - gain * joint.mean_y, np.maximum(gain**2 * joint.variance_y - joint.variance_x, 0)],
     ]
     return np.array(methods).transpose(0, 2, 1, 3)
 
 
 def fit_classes(pairs: Pairs, classes: int) -> StereoTables:
+    """Regresses y on x in each class, at each SNR: scale = c / vx, shift = my - scale mx, bias = vy - scale^2 vx."""
     snrs, transforms = [], []
     for condition in np.unique(pairs.condition):
         chosen = pairs.condition == condition

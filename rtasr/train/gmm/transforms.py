@@ -55,29 +55,31 @@ def class_sums(shard: Shard, model: Model) -> ClassSums:
 
 
 def lda(sums: ClassSums) -> Array:
-    """All the directions as rows, the most telling first, each with unit variance within a class."""
+    """Rows a with (T - W) a = lambda W a and a' W a = 1, by falling lambda. W is within a class, and T total."""
     weights, covariances, total = sums.covariances()
     within = np.tensordot(weights / weights.sum(), covariances, 1) + 1e-6 * np.eye(len(total))
     return linalg.eigh(total - within, within)[1].T[::-1]
 
 
 def _update_row(rows: Array, index: int, scatter: Array) -> None:
-    """The best row for log |det| - row' scatter row / 2, the others held."""
+    """Maximises log |det rows| - a' G a / 2 in one row a, the others held: a = G^-1 c / sqrt(c' G^-1 c)."""
     cofactor = np.linalg.inv(rows)[:, index]
     direction = np.linalg.solve(scatter, cofactor)
     rows[index] = direction / np.sqrt(cofactor @ direction)
 
 
 def hlda(sums: ClassSums, dims: int, sweeps: int = SWEEPS) -> Array:
-    """As `lda`, but the classes need not share a covariance in the first `dims` directions."""
+    """As `lda`, but the classes need not share a covariance in the first `dims` directions.
+
+    Row a has G = sum_j share_j W_j / (a' W_j a) over the classes if it is kept, and G = T / (a' T a) if not.
+    """
     rows, (weights, covariances, total) = lda(sums).copy(), sums.covariances()
     shares, size = weights / weights.sum(), len(total)
     trust = (weights / (weights + size))[:, None, None]  # a class of few frames leans on the pooled covariance
-    flat = (trust * covariances + (1 - trust) * np.tensordot(shares, covariances, 1) + 1e-6 * np.eye(size)).reshape(
-        len(shares), -1
-    )
+    smoothed = trust * covariances + (1 - trust) * np.tensordot(shares, covariances, 1) + 1e-6 * np.eye(size)
+    flat = smoothed.reshape(len(shares), -1)  # W_j, (classes, size^2)
     for _ in range(sweeps):
-        variances = flat @ (rows[:dims, :, None] * rows[:dims, None, :]).reshape(dims, -1).T
+        variances = flat @ (rows[:dims, :, None] * rows[:dims, None, :]).reshape(dims, -1).T  # (classes, dims)
         scatters = ((shares[:, None] / variances).T @ flat).reshape(dims, size, size)
         for index, row in enumerate(rows):
             _update_row(rows, index, scatters[index] if index < dims else total / (row @ total @ row))
@@ -85,7 +87,7 @@ def hlda(sums: ClassSums, dims: int, sweeps: int = SWEEPS) -> Array:
 
 
 class Scatters(NamedTuple):
-    matrices: Array  # (dims, dims, dims): the residuals' scatter, weighted by each dimension's precision
+    matrices: Array  # (dims, dims, dims): G_i = sum_t e_t e_t' / v_ti, for the residuals e = x - mu
     frames: int
 
     @classmethod
@@ -109,6 +111,7 @@ def mllt_scatters(shard: Shard, model: Model) -> Scatters:
 
 
 def mllt(scatters: Scatters, sweeps: int = SWEEPS) -> Array:
+    """The A (dims, dims) that maximises frames log |det A| - sum_i a_i' G_i a_i / 2."""
     rows = np.eye(len(scatters.matrices))
     for _ in range(sweeps):
         for index, scatter in enumerate(scatters.matrices):

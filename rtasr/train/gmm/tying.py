@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rtasr.acoustic.model import Model
-from rtasr.acoustic.tree import GARBAGE, LEFT, PLACE, RIGHT, SILENCE, STATES, ContextTree
+from rtasr.acoustic.tree import GARBAGE, LEFT, PLACE, RIGHT, SILENCE, STATES, ContextTree, phone_of
 from rtasr.storage import Array
 from rtasr.train.corpus.shards import Shard, per_frame
 from rtasr.train.gmm.mixtures import mean_and_variance, variance_floor
@@ -44,7 +44,7 @@ def _pooled(keys: Array, rows: Array) -> ContextSums:
 def context_sums(shard: Shard, model: Model) -> ContextSums:
     alignments, projection = shard.alignments(), model.gmm.space.projection()
     units, (lefts, rights) = alignments.units[:, None], (side[:, None] for side in alignments.contexts())
-    context = (units >> 2, np.arange(STATES), lefts, rights, units & 3)
+    context = (phone_of(units), np.arange(STATES), lefts, rights, units & 3)
     keys = np.where(units > 0, np.ravel_multi_index(context, _key_shape(len(model.tree.phones))), 0)
     found, rows = [np.zeros(0, int)], [np.zeros((0, 1 + 2 * projection.dims), "f4")]
     for take in shard.takes(model.features, model.tree):
@@ -59,7 +59,7 @@ def context_sums(shard: Shard, model: Model) -> ContextSums:
 
 
 def pooled_likelihood(sums: Array, floor: Array) -> Array:
-    """Of frames under their own single Gaussian, less a term that no split changes."""
+    """-n/2 sum_d log v_d: of n frames under their own Gaussian, less a term that no split changes."""
     return -0.5 * sums[..., 0] * np.log(np.maximum(mean_and_variance(sums)[1], floor)).sum(axis=-1)
 
 
@@ -73,7 +73,7 @@ def phone_sets(by_state: Array, floor: Array) -> Array:
         members, sums = members[sums[:, 0] > 0], sums[sums[:, 0] > 0]
         sums /= np.sqrt(sums[:, :1])  # so that rare phones do not all merge first
         while len(sums) > 2:
-            own = pooled_likelihood(sums, floor)
+            own = pooled_likelihood(sums, floor)  # loss[i, j] = L(i) + L(j) - L(i and j)
             loss = own[:, None] + own - pooled_likelihood(sums[:, None] + sums, floor)
             np.fill_diagonal(loss, np.inf)
             keep, drop = sorted(np.unravel_index(loss.argmin(), loss.shape))
@@ -103,6 +103,7 @@ def grow_tree(
         """Queues the best split of the leaf with these contexts. `branch` is the one-element view that points at it."""
         total, best = seen.sums[rows].sum(axis=0), (0.0, 0, 0)
         for about, questions in askable.items():
+            # The sums of each question's yes side, (questions, 1 + 2 dims); it gains L(yes) + L(no) - L(both).
             yes = sets[questions] @ sum_rows(context[about][rows], seen.sums[rows], width)
             gains = (
                 pooled_likelihood(yes, floor) + pooled_likelihood(total - yes, floor) - pooled_likelihood(total, floor)

@@ -36,7 +36,11 @@ class Perceptron:
         return found
 
     def gradients(self, inputs: Array, labels: Array) -> tuple[float, list[Array]]:
-        """The mean cross-entropy, and its gradient in the weights and then the biases."""
+        """The mean cross-entropy, and its gradient in the weights and then the biases.
+
+        At the output g = (softmax - one-hot) / rows, (rows, classes). A layer with input h has dW = h' g and
+        db = sum g, and passes back g W' where h > 0.
+        """
         *hidden, outputs = self.activations(inputs)
         logs, rows = log_softmax(outputs, axis=1), np.arange(len(labels))
         gradient = np.exp(logs) / len(labels)
@@ -49,6 +53,7 @@ class Perceptron:
         return float(-logs[rows, labels].mean()), of_weights[::-1] + of_biases[::-1]
 
     def learn(self, inputs: Array, labels: Array, rate: float) -> float:
+        """m and s are running means of g and g^2; w -= rate (m / sqrt(s) + DECAY w), with their start at 0 undone."""
         loss, gradients = self.gradients(inputs, labels)
         self.steps += 1
         size = rate * (1 - 0.99**self.steps) ** 0.5 / (1 - 0.9**self.steps)
