@@ -69,8 +69,9 @@ def _count(text: Array, size: int, order: int) -> tuple[Array, Array, Array, Arr
         places = 1 + np.flatnonzero((ending[:-1] >= 0) & (text[1:] != START))
         if not len(places):
             break
-        keys, first, inverse, counts = np.unique(ending[places - 1] * size + text[places], True, True, True)
-        levels.append((keys // size, keys % size, ending[places[first]], counts))
+        packed = ending[places - 1].astype(np.int64) * size + text[places]  # numpy's own integers may have 32 bits
+        keys, first, inverse, counts = np.unique(packed, True, True, True)
+        levels.append(((keys // size).astype(int), (keys % size).astype(int), ending[places[first]], counts))
         ending = np.full(len(text), -1)
         ending[places] = bounds[-1] + inverse
         bounds.append(bounds[-1] + len(keys))

@@ -16,7 +16,7 @@ def layer_of(inputs, outputs):
 @pytest.mark.parametrize(("inputs", "outputs"), [(160, 192), (448, 192), (192, 2000), (37, 21), (1024, 5)])
 def test_is_within_about_a_percent_of_float64_at_any_level(inputs, outputs, rectified):
     layer, levels = layer_of(inputs, outputs), np.logspace(0, 6, 70)[:, None]
-    x = (np.random.default_rng(0).normal(size=(70, inputs)).clip(0 if rectified else None) * levels).astype("f4")
+    x = (np.random.default_rng(0).normal(size=(70, inputs)).clip(0 if rectified else -9) * levels).astype("f4")
     expected = x.astype(float) @ layer.weights * layer.scales + layer.biases
     found = Dense(layer).run(x)
     assert np.linalg.norm((found - expected) / levels) < 0.012 * np.linalg.norm(expected / levels)

@@ -31,14 +31,13 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all but the last two")
     parser.add_argument("--talk", help="a manifest of sentences, for talk and babble (the tests' synthetic speech)")
     parser.add_argument("--lm", type=Path, help="an ARPA model for dictation (one estimated from the phrases)")
-    parser.add_argument("--arm-python", type=Path, help="the prefix of an aarch64 Python with numpy, for `arm`")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
     print(f"{platform.machine()}, {os.cpu_count()} cores, {KERNELS} kernels, Python {platform.python_version()}\n")
     with TemporaryDirectory() as folder:
         os.environ["RTASR_CACHE"] = str(Path(folder, "cache"))
-        jobs = Jobs(Path(folder), args.talk, args.lm, args.arm_python)
+        jobs = Jobs(Path(folder), args.talk, args.lm)
         for name in args.sections or [name for name in SECTIONS if name not in ON_REQUEST]:
             print(f"## {name}\n")
             SECTIONS[name](jobs)

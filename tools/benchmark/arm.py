@@ -1,19 +1,16 @@
 """Counts the aarch64 instructions of a whole recognizer, Python included, under emulation."""
 
-import os
 import re
-import shutil
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from rtasr.audio.samples import RATE
 from rtasr.storage import require
-from tools.benchmark.jobs import KEYWORDS, PHRASES, ROOT, Jobs
+from tools.benchmark.jobs import KEYWORDS, PHRASES, Jobs
+from tools.cross import Pi
 from tools.report import print_table
 
 SECONDS = 6
@@ -40,16 +37,6 @@ CASES = {
 }
 
 
-def cross_build(prefix: Path, folder: Path) -> None:
-    """The package in `folder`, for the Python at `prefix`."""
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    require((prefix / "include" / f"python{version}").is_dir(), f"{prefix} must hold Python {version}, like this one")
-    compiler = {"CC": "aarch64-linux-gnu-gcc", "LDSHARED": "aarch64-linux-gnu-gcc -shared"}
-    flags = {"CFLAGS": f"-I{prefix}/include/python{version} -DNDEBUG", "SETUPTOOLS_EXT_SUFFIX": ".so"}
-    command = [sys.executable, "setup.py", "-q", "build", f"--build-lib={folder}", f"--build-temp={folder / 'objects'}"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | compiler | flags, check=True, capture_output=True)
-
-
 def counted(log: Iterable[bytes]) -> Iterator[int]:
     """Instructions between each pair of marks. The log lists a block when it is translated, and whenever it runs."""
     sizes, runs, block, counting = Counter[int](), Counter[bytes](), None, False
@@ -70,24 +57,12 @@ def counted(log: Iterable[bytes]) -> Iterator[int]:
 
 
 def instructions(jobs: Jobs) -> None:
-    prefix, emulator = jobs.arm_python, shutil.which("qemu-aarch64-static")
-    if not (prefix and emulator):
-        raise SystemExit("this needs --arm-python, gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user-static")
-    cross_build(prefix, jobs.folder / "arm")
+    pi = Pi()
+    pi.install(pi.build())
     kinds = ("quiet", "commands", "talk")
     np.save(audio := jobs.folder / "audio.npy", [jobs.audio[kind][: SECONDS * RATE] for kind in kinds])
-    guest = [prefix / "bin" / "python3", "-c", GUEST.format(cases=list(CASES.values()), audio=str(audio))]
-    command = [
-        emulator,
-        "-cpu",
-        "cortex-a53",
-        "-L",
-        "/usr/aarch64-linux-gnu",
-        "-d",
-        "in_asm,exec,nochain,strace",
-        *guest,
-    ]
-    with subprocess.Popen(list(map(str, command)), cwd=jobs.folder / "arm", stderr=subprocess.PIPE) as run:
+    guest = GUEST.format(cases=list(CASES.values()), audio=str(audio))
+    with subprocess.Popen([*pi.python("-d", "in_asm,exec,nochain,strace"), "-c", guest], stderr=subprocess.PIPE) as run:
         rates = [count / SECONDS for count in counted(run.stderr or ())]
     require(not run.returncode, "the emulated Python failed")
     cells = [f"{rate / 1e6:.1f} ({100 * rate / A53_INSTRUCTIONS:.1f}%)" for rate in rates]

@@ -27,8 +27,8 @@ KEYWORDS = ["computer", "umbrella", "kitchen light", "hey sunshine"]
 
 
 class Jobs:
-    def __init__(self, folder: Path, talk: str | None, lm: Path | None, arm_python: Path | None) -> None:
-        self.folder, self.lm, self.arm_python = folder, lm, arm_python
+    def __init__(self, folder: Path, talk: str | None, lm: Path | None) -> None:
+        self.folder, self.lm = folder, lm
         self.synthetic = read_clips(ROOT / "tests" / "speech")
         self.sentences = read_clips(talk, 20) if talk else self.synthetic
         self.commands = [clip for clip in self.synthetic if clip.text in PHRASES]

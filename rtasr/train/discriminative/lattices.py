@@ -105,7 +105,7 @@ def with_reference(found: Lattice, reference: Array) -> tuple[Lattice, Array]:
     order = np.argsort(segments["end"], kind="stable")
     places = np.argsort(order)
     links = places[np.concatenate([found.links, np.column_stack([path[:-1], path[1:]])])]
-    keys = np.sort(links[:, 1] * len(order) + links[:, 0])
+    keys = np.sort(links[:, 1].astype(np.int64) * len(order) + links[:, 0])
     targets, sources = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(order))
     return Lattice(segments[order], np.column_stack([sources, targets]).astype("i4")), places[path].astype("i4")
 
