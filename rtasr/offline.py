@@ -5,30 +5,20 @@ from typing import Any
 
 from rtasr.acoustic.blend import blend
 from rtasr.acoustic.model import Model
-from rtasr.audio.samples import RATE, check_rate, resample, to_mono
-from rtasr.confidence import evidence
+from rtasr.audio.samples import RATE, as_array, check_rate, converted, resample, to_mono
 from rtasr.events import Word
 from rtasr.language.arpa import LanguageModel
 from rtasr.language.compiled import compile_target
-from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar
-from rtasr.language.pronouncer import UserLexicon, tokens
-from rtasr.language.vocabulary import compile_for, vocabulary
-from rtasr.search.alignment import best_path
+from rtasr.language.pronouncer import UserLexicon
+from rtasr.search.aligner import Aligner
 from rtasr.search.combination import METHODS
-from rtasr.search.decoder import Decoder, Hypothesis
-from rtasr.storage import Array, StrPath, require
+from rtasr.search.decoder import Decoder
+from rtasr.storage import StrPath, require
 
 HYPOTHESES = 20
-LONGEST_ALIGNED = 3600  # seconds
-LONGEST_DECODED = 120
-
-
-def _checked(samples: Any, sample_rate: float, longest: float) -> Array:
-    check_rate(sample_rate)
-    audio = to_mono(samples)
-    require(len(audio) <= longest * sample_rate, f"the recording is too long: the limit is {longest} s")
-    return resample(audio, sample_rate)
+LONGEST_DECODED = 120  # seconds
+BLOCK = 1 << 16  # samples
 
 
 def align(
@@ -40,20 +30,9 @@ def align(
     lexicon: UserLexicon | None = None,
 ) -> list[Word]:
     """When each word of `text` is said. Raises ValueError if the audio cannot hold it."""
-    loaded, said = Model.load(model), tokens(text)
-    require(said, "the transcript has no words")
-    graph = compile_for(loaded, WordAutomaton.chain(said), vocabulary(loaded).pronouncer(lexicon))
-    decoder = Decoder(loaded)
-    environment = loaded.features.measured(loaded.features.analyse(_checked(samples, sample_rate, LONGEST_ALIGNED)))
-    decoder.scorer.adapt(environment)
-    path = best_path(graph, decoder.scorer, 0, environment.frames.count)
-    if decoder.fit_channel(environment, path, 0):
-        decoder.scorer.follow(environment)
-        path = best_path(graph, decoder.scorer, 0, environment.frames.count)
-    if path is None:
-        raise ValueError("the audio does not fit the transcript")
-    found = evidence.verify([Hypothesis(0, path)], decoder.verifier, environment, 0, 0)
-    return evidence.make_event(loaded, said, found, [1], 1, evidence.word_evidence(found, [1], environment)).words
+    values = as_array(samples)
+    blocks = converted((values[first : first + BLOCK] for first in range(0, len(values), BLOCK)), sample_rate)
+    return Aligner(Model.load(model), lexicon).align(blocks, text)
 
 
 def transcribe(
@@ -72,7 +51,10 @@ def transcribe(
     """
     require(method in (*METHODS, "scores"), f"the method must be scores, {', '.join(METHODS)}; not {method!r}")
     require(models, "give at least one model")
-    audio, loaded = _checked(samples, sample_rate, LONGEST_DECODED), [Model.load(model) for model in models]
+    check_rate(sample_rate)
+    audio = to_mono(samples)
+    require(len(audio) <= LONGEST_DECODED * sample_rate, f"the recording is too long: the limit is {LONGEST_DECODED} s")
+    audio, loaded = resample(audio, sample_rate), [Model.load(model) for model in models]
     target, opinions = target if isinstance(target, Grammar | LanguageModel) else Grammar(target), []
     for model in [blend(loaded)] if method == "scores" else loaded:
         compiled, decoder = compile_target(target, model if method != "scores" else loaded[0], lexicon), Decoder(model)

@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from rtasr.audio.containers import HOW_TO_CONVERT, sniff
-from rtasr.audio.samples import RATE, Converter, check_rate
+from rtasr.audio.samples import RATE, converted
 from rtasr.storage import Array, StrPath, require
 
 UNKNOWN_LENGTH = 0x7F00_0000  # bytes; a writer that cannot seek back claims 0, or about 2 or 4 GB
@@ -78,7 +78,7 @@ def _decoded(file: _Decoder, start: float, end: float | None) -> Iterator[Array]
     _require_whole(file.extra_info)
     first, last = _frames(start, end, file.samplerate)
     position = file.seek(min(first, file.frames)) if first and file.seekable() else 0
-    return _converted(_after(_blocks(file, last - position), first - position), file.samplerate)
+    return converted(_after(_blocks(file, last - position), first - position), file.samplerate)
 
 
 def _frames(start: float, end: float | None, rate: float) -> tuple[int, float]:
@@ -118,13 +118,6 @@ def _after(blocks: Iterable[Array], skipped: int) -> Iterator[Array]:
         skipped -= len(block)
 
 
-def _converted(blocks: Iterable[Array], rate: float) -> Iterator[Array]:
-    check_rate(rate)
-    converter = Converter(rate)
-    yield from map(converter.feed, blocks)
-    yield converter.flush()
-
-
 def _piped(
     pipe: io.BufferedReader, rate: float, channels: int, start: float = 0, end: float | None = None
 ) -> Iterator[Array]:
@@ -138,7 +131,7 @@ def _piped(
         head, (rate, channels, subtype, size) = b"", _wav_header(head, pipe)
     first, last = _frames(start, end, rate)
     size = min(size, last * channels * SAMPLE_BYTES[subtype])
-    yield from _converted(_after(_raw(head, pipe, channels, subtype, size), first), rate)
+    yield from converted(_after(_raw(head, pipe, channels, subtype, size), first), rate)
 
 
 def _wav_header(head: bytes, pipe: IO[bytes]) -> tuple[int, int, str, float]:

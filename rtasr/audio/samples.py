@@ -1,6 +1,7 @@
 """Samples in any usual form, to the 16 kHz mono that the front end takes."""
 
 from array import array
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -24,8 +25,8 @@ def to_mono(samples: Any) -> Array:
     return Mixer().feed(samples)
 
 
-def _to_floats(samples: Any) -> Array:
-    """Bytes, in whatever buffer, are 16-bit little-endian."""
+def as_array(samples: Any) -> Array:
+    """In their own type. Bytes, in whatever buffer, are 16-bit little-endian."""
     if _is_bytes(samples):
         samples = bytes(samples)
         require(len(samples) % 2 == 0, "16-bit samples need an even number of bytes")
@@ -35,6 +36,11 @@ def _to_floats(samples: Any) -> Array:
         raise ValueError(f"samples must be integers or floats, not {values.dtype}")
     if not (values.ndim == 1 or (values.ndim == 2 and 0 < values.shape[1] <= 32)):
         raise ValueError(f"samples must be shaped (samples,) or (samples, channels), not {values.shape}")
+    return values
+
+
+def _to_floats(samples: Any) -> Array:
+    values = as_array(samples)
     if values.dtype.kind == "f":
         require(
             not values.size or np.abs(values).max() <= 1e9, "the samples hold NaN, infinite or absurdly large values"
@@ -91,6 +97,14 @@ class Mixer:
         products, squares = sums = np.concatenate([self._sums[..., None], added], axis=2).cumsum(axis=2)
         self._rest, self._sums = joined[:, whole * POLARITY_BLOCK :], sums[..., -1]
         return products < OPPOSITE * np.sqrt(squares * squares[0])
+
+
+def converted(blocks: Iterable[Any], rate: float) -> Iterator[Array]:
+    """The blocks of one recording, as 16 kHz mono."""
+    check_rate(rate)
+    converter = Converter(rate)
+    yield from map(converter.feed, blocks)
+    yield converter.flush()
 
 
 def resample(samples: Array, rate: float, to: float = RATE) -> Array:

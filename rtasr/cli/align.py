@@ -1,10 +1,11 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from rtasr.audio.files import read_audio
+from rtasr.acoustic.model import Model
+from rtasr.audio.files import open_audio
 from rtasr.cli import options
 from rtasr.cli.output import ctm
-from rtasr.offline import align
+from rtasr.search.aligner import Aligner
 from rtasr.storage import read_text
 
 
@@ -21,7 +22,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     text = read_text(args.transcript) if args.transcript else args.text
-    words = align(read_audio(args.file), text, model=args.model, lexicon=args.lexicon)
+    aligner = Aligner(Model.load(args.model), args.lexicon)
+    with open_audio(args.file) as blocks:
+        words = aligner.align(blocks, text)
     record = {
         "file": args.file,
         "text": " ".join(word.text for word in words),

@@ -14,7 +14,7 @@ from rtasr.audio.manifest import Utterance
 from rtasr.cli import main
 from rtasr.train.corpus.prepare import hold_out
 from tests.helpers import PHRASES, RATE, command, noise, run, said, scene, texts
-from tests.train.toy_language import WORDS, Talker
+from tests.train.toy_language import WORDS, Talker, write_corpus
 
 SENTENCES = [*WORDS, "ka misu", "misu ka", "tila amik sul"]
 
@@ -76,6 +76,19 @@ def test_a_dask_cluster_gives_the_same_model_though_a_worker_is_killed(options, 
         assert status == 0, said
         assert not killer.is_alive() and not victim.is_alive()
     assert same_model(tmp_path, trained[0])
+
+
+def test_replaced_recordings_give_a_new_model_and_deleted_ones_cost_nothing(tmp_path):
+    corpus, out = write_corpus(tmp_path / "corpus", 4, 6), tmp_path / "model"
+    options = ["train", corpus, "--lexicon", corpus / "lexicon.txt", "--out", out, "--jobs=1", "--copies=0"]
+    options += ["--states=30", "--gaussians=1", "--transform=none"]
+    assert run(*options)[0] == 0
+    shutil.copytree(out, old := tmp_path / "old")
+    (corpus / "0-0.wav").unlink()
+    assert "step 1 " not in run(*options)[2] and same_model(out, old)
+    for file in corpus.glob("1-*.wav"):
+        soundfile.write(file, np.gradient(soundfile.read(file)[0]), RATE)
+    assert "6 of the recordings changed" in run(*options)[2] and not same_model(out, old)
 
 
 def test_other_data_or_a_full_folder_is_refused(options, trained, write):

@@ -4,8 +4,9 @@ import hashlib
 import logging
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Material:
 class Index:
     fingerprint: str
     seconds: list[float]  # in each shard; 0 if none of it was usable
+    checksums: list[int | None] = field(default_factory=list)  # of the recordings' files
 
 
 @dataclass
@@ -74,12 +76,17 @@ class Workspace:
 
     def _prepare(self, fingerprint: str) -> list[float]:
         index = self.work / "index.npz"
-        if index.exists() and (known := storage.load(index, Index)).fingerprint == fingerprint and known.seconds:
-            return known.seconds
-        if index.exists() and known.seconds:
-            raise ValueError(
-                f"{self.folder} holds a run with other data or settings; choose another folder, or delete it"
+        checksums = list(map(_checksum, self._files()))
+        if index.exists() and (known := storage.load(index, Index)).seconds:
+            require(
+                known.fingerprint == fingerprint,
+                f"{self.folder} holds a run with other data or settings; choose another folder, or delete it",
             )
+            # A file that has gone is no reason to throw the run away.
+            changed = sum(now not in (None, then) for now, then in zip(checksums, known.checksums, strict=False))
+            if not changed:
+                return known.seconds
+            log.warning("%d of the recordings changed since the last run, so training starts afresh", changed)
         if not index.exists():
             require(
                 not (self.folder.exists() and any(self.folder.iterdir())),
@@ -106,8 +113,12 @@ class Workspace:
         used = results[: self.training_groups]
         require(any(result.kept for result in used), "no utterance can be used; the reasons are above")
         log.info("%d utterances, %.2f hours", sum(one.kept for one in used), sum(one.seconds for one in used) / 3600)
-        storage.save(index, Index(fingerprint, [result.seconds for result in results]))
+        storage.save(index, Index(fingerprint, [result.seconds for result in results], checksums))
         return [result.seconds for result in results]
+
+    def _files(self) -> list[Path]:
+        conditions = self.material.conditions
+        return sorted({one.path for group in (*self.groups, conditions.noises, conditions.rooms) for one in group})
 
     def skip(self, reasons: Sequence[str]) -> None:
         for reason in reasons:
@@ -150,6 +161,17 @@ class Workspace:
             model = storage.load(path, Checkpoint).model  # as a resumed run would see it
             model.folder = self.folder
         return model
+
+
+def _checksum(path: Path) -> int | None:
+    checksum = 0
+    try:
+        with path.open("rb") as file:
+            while data := file.read(1 << 20):
+                checksum = zlib.crc32(data, checksum)
+    except OSError:
+        return None
+    return checksum
 
 
 def _cut(utterances: list[Utterance]) -> list[list[Utterance]]:
