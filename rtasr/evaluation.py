@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from rtasr.audio.files import open_audio
@@ -16,6 +17,8 @@ from rtasr.language.arpa import LanguageModel
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.pronouncer import bare, tokens
 from rtasr.recognizer import Recognizer
+from rtasr.storage import Array
+from rtasr.stream.listener import Verdict
 
 NOTHING = "(nothing)"
 
@@ -24,9 +27,22 @@ class Clip(NamedTuple):
     expected: list[str]
     heard: list[tuple[str, float]]  # each final result, in the form of `expected`, and its confidence
     seconds: float
+    name: str = ""
+    rejection: str = ""  # why the likeliest of what was turned down was
 
     def at(self, threshold: float) -> list[str]:
         return [text for text, confidence in self.heard if confidence >= threshold]
+
+    def failure(self, threshold: float) -> dict[str, str] | None:
+        said, heard = (" / ".join(texts) or NOTHING for texts in (self.expected, self.at(threshold)))
+        if said == heard:
+            return None
+        confidence = max((confidence for _, confidence in self.heard), default=0)
+        if self.at(threshold):
+            reason = f"{'misheard' if self.expected else 'false alarm'} at {confidence:.2f}"
+        else:
+            reason = self.rejection or "nothing was detected"
+        return {"file": self.name, "said": said, "heard": heard, "reason": reason}
 
 
 class Report(NamedTuple):
@@ -41,11 +57,8 @@ class Report(NamedTuple):
             [" ".join(part).split() for part in side]
             for side in ([c.expected for c in commands], [c.at(threshold) for c in commands])
         )
-        confusions = Counter(
-            (" / ".join(clip.expected) or NOTHING, " / ".join(clip.at(threshold)) or NOTHING)
-            for clip in self.clips
-            if clip.at(threshold) != clip.expected
-        )
+        errors = [failure for clip in self.clips if (failure := clip.failure(threshold))]
+        confusions = Counter((error["said"], error["heard"]) for error in errors)
         return {
             "clips": len(self.clips),
             "accuracy": _percent(len(self.clips) - confusions.total(), len(self.clips)),
@@ -60,6 +73,7 @@ class Report(NamedTuple):
             "confusions": [
                 {"said": said, "heard": heard, "count": count} for (said, heard), count in confusions.most_common()
             ],
+            "errors": errors,
         }
 
 
@@ -94,12 +108,15 @@ def expected_results(text: str, target: Any) -> list[str]:
     return [said] if isinstance(target, LanguageModel) or said in map(_plain, target.words) else []
 
 
-def evaluate(recognizer: Recognizer, target: Any, utterances: Iterable[Utterance]) -> Report:
-    """Each recording is a stream of its own, from a cold start."""
+def evaluate(
+    recognizer: Recognizer, target: Any, utterances: Iterable[Utterance], mix: Callable[[Array], Array] | None = None
+) -> Report:
+    """Each recording is a stream of its own, from a cold start. `mix` adds noise to it."""
     report = Report([], [])
     for utterance in utterances:
         try:
-            expected, (events, seconds) = expected_results(utterance.text, target), _run(recognizer, utterance)
+            expected = expected_results(utterance.text, target)
+            events, seconds, rejection = _run(recognizer, utterance, mix)
         except (OSError, ValueError) as error:
             report.failures.append(utterance.fault(error))
             continue
@@ -111,15 +128,27 @@ def evaluate(recognizer: Recognizer, target: Any, utterances: Iterable[Utterance
         ]
         if isinstance(target, LanguageModel) and heard:
             heard = [(" ".join(text for text, _ in heard), max(confidence for _, confidence in heard))]
-        report.clips.append(Clip(expected, heard, seconds))
+        report.clips.append(Clip(expected, heard, seconds, utterance.name, rejection))
     return report
 
 
-def _run(recognizer: Recognizer, utterance: Utterance) -> tuple[Sequence[Event], float]:
-    events, samples = [], 0
+def _run(
+    recognizer: Recognizer, utterance: Utterance, mix: Callable[[Array], Array] | None
+) -> tuple[Sequence[Event], float, str]:
+    """The final events, the seconds of audio, and the reason for the nearest miss."""
+    events, samples, misses = [], 0, list[tuple[float, str]]()
+
+    def note_miss(verdict: Verdict, accepted: bool) -> None:
+        if not accepted:
+            event = verdict.event
+            nearest = f": nearest was {event.text!r} at {event.confidence:.2f}" if event.text else ""
+            misses.append((event.confidence, (event.reason or "below the threshold") + nearest))
+
     recognizer.reset()
+    recognizer.dialogue.on_verdict = note_miss
     with open_audio(utterance.path, utterance.start, utterance.end) as blocks:
-        for block in blocks:
+        for block in [mix(np.concatenate(list(blocks)))] if mix else blocks:
             events += [event for event in recognizer.feed(block) if event.kind == "final"]
             samples += len(block)
-    return events + recognizer.flush(), samples / RATE
+    events += recognizer.flush()
+    return events, samples / RATE, max(misses, default=(0, ""))[1]

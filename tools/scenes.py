@@ -8,9 +8,9 @@ import numpy as np
 
 from rtasr import Event, Recognizer
 from rtasr.audio.manifest import read_corpus
+from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE
 from rtasr.storage import Array, StrPath
-from rtasr.train.corpus.augment import speech_power
 from rtasr.train.corpus.sounds import excerpt, unit_power
 
 

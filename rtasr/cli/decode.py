@@ -1,7 +1,8 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import rtasr
 from rtasr.audio.files import open_audio, open_pipe
 from rtasr.audio.samples import RATE
 from rtasr.cli import complain, options
-from rtasr.cli.output import Output, add_output, note_guesses
+from rtasr.cli.output import Output, add_output, note_guesses, note_unused
 from rtasr.storage import Array, require
 
 
@@ -34,6 +35,11 @@ def run(args: Namespace) -> int:
         not (whole and (args.json or args.ctm or args.exec or args.keyword or args.templates)),
         f"--combine {args.combine} gives only the text of phrases, a grammar or dictation",
     )
+    if whole:
+        require(not (args.wake or args.wake_templates), f"--combine {args.combine} cannot wait for a wake word")
+        note_unused(args, f"with --combine {args.combine}", "threshold", "compensation", "pause", "preset")
+    if all(name != "-" and Path(name).is_file() for name in args.files):
+        note_unused(args, "on files, only on raw samples from a pipe", "rate", "channels")
     settings: dict[str, Any] = options.recognizer_options(args) | {"model": models}
     recognizer = rtasr.Recognizer(target, **settings)
     note_guesses(recognizer.guessed)
@@ -56,9 +62,17 @@ def run(args: Namespace) -> int:
     return int(failed)
 
 
-def _opened(name: str, args: Namespace) -> AbstractContextManager[Iterator[Array]]:
-    stdin: Any = sys.stdin.buffer
-    return open_pipe(stdin, args.rate, args.channels) if name == "-" else open_audio(name)
+@contextmanager
+def _opened(name: str, args: Namespace) -> Iterator[Iterator[Array]]:
+    with ExitStack() as stack:
+        if name == "-":
+            stdin: Any = sys.stdin.buffer
+            yield stack.enter_context(open_pipe(stdin, args.rate, args.channels))
+        elif Path(name).is_fifo():
+            pipe = stack.enter_context(Path(name).open("rb"))
+            yield stack.enter_context(open_pipe(pipe, args.rate, args.channels, name))
+        else:
+            yield stack.enter_context(open_audio(name))
 
 
 def _events(recognizer: "rtasr.Recognizer", blocks: Iterable[Array]) -> Iterator["rtasr.Event"]:

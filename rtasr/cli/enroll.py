@@ -9,7 +9,7 @@ from rtasr.audio.files import read_audio
 from rtasr.audio.microphone import Microphone
 from rtasr.cli import complain, options
 from rtasr.cli.meter import Meter
-from rtasr.cli.output import note
+from rtasr.cli.output import note, note_unused
 from rtasr.storage import Array, require
 from rtasr.templates.recording import record_take
 from rtasr.templates.store import Templates
@@ -31,6 +31,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     path = Path(args.templates)
+    editing = args.list or args.remove or args.negatives
+    require(not (editing and args.files), "--list, --remove and --negatives take no recordings of a word")
+    require(not (args.word and (args.list or args.negatives)), "--list and --negatives are for all words; name none")
+    if editing or args.files:
+        note_unused(args, "unless a word is recorded from the microphone", "takes", "device", "channel")
     if args.list:
         for word, takes in Templates.load(path).words.items():
             print(f"{word}\t{takes}")

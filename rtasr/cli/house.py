@@ -25,7 +25,6 @@ def add_home_assistant(parser: ArgumentParser) -> None:
 def home_assistant_of(args: Namespace) -> "HomeAssistant | None":
     others = [name for name in OTHER_TARGETS if getattr(args, name)]
     if not args.home_assistant:
-        require(others or args.grammar, "give --home-assistant, --phrase, --grammar, --keyword, --templates or --lm")
         note_unused(args, "without --home-assistant", "token_file")
         return None
     from rtasr.serve.home_assistant import HomeAssistant

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import rtasr
+from rtasr.cli.output import note_unused
 from rtasr.noise.methods import METHODS
 from rtasr.storage import read_text, require
 
@@ -35,14 +36,18 @@ def add_model(parser: ArgumentParser, several: bool = False) -> None:
     parser.add_argument("--lexicon", metavar="FILE", help="extra pronunciations, as `word PHONE ...` lines")
 
 
+def add_wake(parser: ArgumentParser) -> None:
+    wake = parser.add_mutually_exclusive_group()
+    wake.add_argument("--wake", action="append", metavar="TEXT", help="a keyword that must come first; repeat for more")
+    wake.add_argument("--wake-templates", metavar="FILE", help="enrolled words, one of which must come first")
+
+
 def add_recognizer(parser: ArgumentParser, required: bool = True, several_models: bool = False) -> None:
     add_target(parser, required)
     add_model(parser, several_models)
     parser.add_argument("--threshold", type=float, default=0.5, help="least confidence, 0 to 1; 0 never rejects (0.5)")
     parser.add_argument("--compensation", choices=METHODS, help="for noise (the best that the model has)")
-    wake = parser.add_mutually_exclusive_group()
-    wake.add_argument("--wake", action="append", metavar="TEXT", help="a keyword that must come first; repeat for more")
-    wake.add_argument("--wake-templates", metavar="FILE", help="enrolled words, one of which must come first")
+    add_wake(parser)
     parser.add_argument(
         "--wake-timeout", type=float, default=5.0, metavar="SECONDS", help="to wait for the command (5)"
     )
@@ -77,7 +82,16 @@ def _lists(options: list[str]) -> dict[str, list[str]]:
     return lists
 
 
+def wake_of(args: Namespace) -> Any:
+    return rtasr.Templates.load(args.wake_templates) if args.wake_templates else args.wake and rtasr.Keywords(args.wake)
+
+
 def recognizer_options(args: Namespace) -> dict[str, Any]:
-    wake = rtasr.Templates.load(args.wake_templates) if args.wake_templates else args.wake and rtasr.Keywords(args.wake)
+    if (wake := wake_of(args)) is None:
+        note_unused(args, "without a wake word", "wake_timeout")
+    if args.templates and not args.wake:
+        note_unused(args, "on taught words", "lexicon", "compensation", "preset")
+    if args.keyword and not (args.phrase or args.grammar):
+        note_unused(args, "on keywords", "pause")
     names = ("model", "lexicon", "threshold", "compensation", "wake_timeout", "pause", "preset")
     return {name: getattr(args, name) for name in names} | {"wake": wake}

@@ -57,7 +57,9 @@ def run(args: Namespace) -> None:
     for name in ("zeroconf", "fallback"):
         require(getattr(args, name) is None or scheme == "tcp", f"--{name} is for Wyoming, on a tcp:// URI")
     home, limits = home_assistant_of(args), Limits(args.max_clients, args.max_message, args.idle_timeout)
-    service = Service(None if home else options.target_of(args), options.recognizer_options(args), limits)
+    target = None if home else options.target_of(args)
+    require(home or target is not None, "give --home-assistant, --phrase, --grammar, --keyword, --templates or --lm")
+    service = Service(target, options.recognizer_options(args), limits)
     server = (_wyoming if scheme == "tcp" else _vosk)(args, service, host, port)
     with suppress(asyncio.CancelledError):
         uvloop.run(_serve(args, service, server, home))

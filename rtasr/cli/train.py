@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rtasr.acoustic.model import Model, shipped
 from rtasr.audio.manifest import Utterance, read_corpus
-from rtasr.cli.output import note
+from rtasr.cli.output import note, note_unused
 from rtasr.cli.workers import add_workers, workers
 from rtasr.features.config import FeatureConfig
 from rtasr.language.lexicon import Lexicon, read_entries
@@ -82,6 +82,12 @@ def run(args: Namespace) -> None:
     )
     require(args.criterion != "ml" or not args.selection, "--selection goes with a discriminative --criterion")
     require(not (args.whole_words and args.lexicon), "whole-word models take no --lexicon")
+    if args.scorer not in SCORERS[2:]:
+        note_unused(args, f"with --scorer {args.scorer}", "epochs", "width")
+    if args.criterion == "ml":
+        note_unused(args, "with --criterion ml", "iterations")
+    if not args.lexicon or args.lexicon in shipped():
+        note_unused(args, "without a --lexicon of your own", "language")
     plan = None if args.criterion == "ml" else Plan(args.criterion, parse_methods(args.selection), args.iterations)
     goal = Goal(args.scorer, plan, {"epochs": args.epochs, "width": args.width} if args.scorer in SCORERS[2:] else {})
     corpora, features = [read_corpus(source) for source in args.corpora], FeatureConfig(args.features)
@@ -89,6 +95,7 @@ def run(args: Namespace) -> None:
     recipe, copies, g2p_from = Recipe(), 2, None
     if args.whole_words or (by_folder and not args.lexicon):
         lexicon = whole_word_lexicon([one for corpus in corpora for one in corpus], features)
+        note_unused(args, "on whole-word models", "guess")
         recipe, copies = WHOLE_WORD_RECIPE, WHOLE_WORD_COPIES
     elif args.lexicon and args.lexicon not in shipped():
         lexicon = Lexicon.build(read_entries(args.lexicon), args.language)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from joblib import parallel_config
 
+from rtasr.cli.output import note_unused
 from rtasr.storage import require
 
 MOST_JOBS = 8  # by default; each takes up to a gigabyte
@@ -29,6 +30,7 @@ def workers(args: Namespace) -> Iterator[None]:
         return
     from distributed import Client
 
+    note_unused(args, "with --scheduler", "jobs")
     logging.getLogger("distributed").setLevel(logging.ERROR)
     with Client(args.scheduler, timeout=10), parallel_config("dask", n_jobs=-1):
         yield

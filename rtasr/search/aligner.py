@@ -54,7 +54,7 @@ class Aligner:
     def _cut(self, window: Array, said: list[str]) -> _Cut:
         """In the longest pause, on the best path that may stop after any word."""
         chain = _with_fillers(said)._replace(finals=dict.fromkeys(range(len(said) + 1), 0.0))
-        heard, latest = self._words(_levelled(window), chain) if said else [], WINDOW - LOOK_AHEAD
+        heard, latest = self._words(window, chain) if said else [], WINDOW - LOOK_AHEAD
         pauses = zip([0.0, *(word.end for word in heard)], [*(word.start for word in heard), WINDOW], strict=True)
         choices = [
             (end >= SHORTEST_PIECE, end - start, min(max((start + end) / 2, min(end, SHORTEST_PIECE)), latest), count)
@@ -76,7 +76,7 @@ class Aligner:
         """With the noise, the level and the channel of these samples alone."""
         model, decoder = self.model, Decoder(self.model)
         graph = compile_for(model, chain, self.pronouncer)
-        environment = model.features.measured(model.features.analyse(samples))
+        environment = model.features.measured(model.features.analyse(_levelled(samples)))
         decoder.scorer.adapt(environment)
         path = best_path(graph, decoder.scorer, 0, environment.frames.count)
         if decoder.fit_channel(environment, path, 0):
@@ -96,10 +96,11 @@ def _with_fillers(said: list[str]) -> WordAutomaton:
     return chain._replace(words=[*said, WILDCARD], arcs=arcs)
 
 
-def _levelled(window: Array) -> Array:
+def _levelled(samples: Array) -> Array:
     """A quiet talker beside a loud one would be taken for silence."""
-    steps = window.reshape(-1, LEVEL_STEP)
-    levels = steps.std(axis=1)
+    if len(samples) <= 2 * LEVEL_REACH * LEVEL_STEP:
+        return samples
+    levels = samples[: len(samples) // LEVEL_STEP * LEVEL_STEP].reshape(-1, LEVEL_STEP).std(axis=1)
     nearby = np.lib.stride_tricks.sliding_window_view(np.pad(levels, LEVEL_REACH), 2 * LEVEL_REACH + 1).max(axis=1)
-    gains = np.minimum(levels.max() / np.maximum(nearby, 1e-9), MOST_GAIN)
-    return window * np.interp(np.arange(len(window)) / LEVEL_STEP - 0.5, np.arange(len(gains)), gains).astype("f4")
+    gains = np.clip(levels.max() / np.maximum(nearby, 1e-9), 1, MOST_GAIN)
+    return samples * np.interp(np.arange(len(samples)) / LEVEL_STEP - 0.5, np.arange(len(gains)), gains).astype("f4")

@@ -15,8 +15,11 @@ import soxr
 
 from rtasr.audio import devices, microphone
 from rtasr.audio.devices import Device
+from rtasr.audio.manifest import read_corpus
+from rtasr.cli import main
+from rtasr.cli.meter import Meter
 from rtasr.live import Session
-from tests.helpers import RATE, command, scene
+from tests.helpers import RATE, command, phrase_options, scene
 
 STAND_IN = Path(__file__).parent / "stand_in"
 WEBCAM, USB = "Webcam (hw:0,0)", "USB Mic (hw:1,0)"
@@ -167,6 +170,30 @@ def test_what_is_said_while_paused_is_not_heard_even_if_it_is_read_later(audio, 
         recognizer.resume()
         audio.play(scene(0.5, "lights off", 0.5))
         assert outcomes(session) == ["lights off"]
+
+
+def test_listen_shows_near_wake_words_and_saves_only_when_asked(audio, tmp_path, monkeypatch, capsys):
+    def listen(parts, *options):
+        def play_then_stop(session, peak, text):
+            if next(turns):
+                raise KeyboardInterrupt
+            audio.play(scene(0.5, *parts, 1.5))
+
+        turns = iter([False, True])
+        monkeypatch.setattr(Meter, "show", play_then_stop)
+        assert main(["listen", *phrase_options(), *options]) == 130
+        return capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    near = ["I asked the computer about the weather today"], "--wake=the computer", "--threshold=1"
+    assert "nearly" not in listen(*near).err and "nearly 'the computer', at " in listen(*near, "--show-near").err
+    assert not list(tmp_path.iterdir())
+    speech = ["lights on", 1.5, "banana", 3, "open the door"]
+    listen(speech, "--save=kept")
+    (manifest := tmp_path / "kept/manifest.tsv").write_text(manifest.read_text().rstrip("\n"))
+    listen(speech, "--save=kept", "--save-only=rejected")
+    assert [one.text for one in read_corpus("kept")] == ["lights on", "", "open the door", ""]
+    assert main(["eval", "kept", *phrase_options()]) == 0 and "100.0% of 4 clips" in capsys.readouterr().out
 
 
 def test_listen_for_times_out_and_cancelling_closes_the_device(audio, recognizer):

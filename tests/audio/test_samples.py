@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rtasr.audio.mixing import NoiseMixer
 from rtasr.audio.samples import Mixer, to_mono
 from tests.helpers import noise, pcm, scene, texts
 
@@ -38,3 +39,9 @@ def test_the_mix_does_not_depend_on_the_chunking(cuts):
     mixer = Mixer()
     mixed = np.concatenate([mixer.feed(chunk) for chunk in np.split(OPPOSED, sorted(cuts))])
     np.testing.assert_array_equal(mixed, to_mono(OPPOSED))
+
+
+def test_noise_is_mixed_at_the_ratio_to_the_speech_and_not_to_its_pauses():
+    tone = np.pad(0.1 * np.sin(np.arange(16000)), 32000).astype("f4")
+    added = NoiseMixer([HISS], 10)(tone) - tone
+    assert 10 * np.log10(0.1**2 / 2 / added.var()) == pytest.approx(10, abs=0.1)

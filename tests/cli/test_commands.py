@@ -8,6 +8,8 @@ import pytest
 import soundfile
 import soxr
 
+from rtasr import Grammar
+from rtasr.language import advice
 from tests.helpers import RATE, SPEECH, command, pcm, phrase_options, run, scene, takes
 
 TARGET = phrase_options()
@@ -119,6 +121,12 @@ def test_a_program_gets_the_text_and_slots_as_data(clip, write, tmp_path):
         ("lm {empty} --out {empty}.arpa", "no words"),
         ("train {empty} --out {empty}.d --selection fs", "--criterion"),
         ("", "COMMAND"),
+        ("serve", "give --home-assistant"),
+        ("serve --home-assistant http://127.0.0.1:1 --token-file {empty}", "needs an access token"),
+        ("serve --phrase go --fallback tcp://127.0.0.1:10300", "this server itself"),
+        ("check", "give a target"),
+        ("eval {empty} --phrase go --snr 5", "go together"),
+        ("enroll go a.wav --remove --templates w", "no recordings"),
     ],
 )
 def test_a_mistake_gets_one_line(write, arguments, cause):
@@ -146,6 +154,36 @@ def test_eval_counts_confusions_and_false_alarms_and_plots(clip, write, tmp_path
     assert [summary[name] for name in ("accuracy", "commands", "missed", "false_alarms")] == [50, 2, 50, 2]
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert "1  lights on -> lights off" in run("eval", manifest, *TARGET)[1]
+
+
+def test_eval_names_each_failure_measures_in_noise_and_labels_its_thresholds(clip, write, tmp_path):
+    rows = {"right": ["lights on"], "wrong": ["lights off"], "other": ["banana"], "silent": []}
+    manifest = write(
+        "m.tsv", "path\ttext\n" + "".join(f"{clip(f'{n}.wav', *said)}\tlights on\n" for n, said in rows.items())
+    )
+    options = ["--noise", clip("fan.wav", 2), "--snr", 40, -25, "--plot", tmp_path / "p.svg"]
+    out = run("eval", manifest, *TARGET, *options)[1]
+    assert "right.wav" not in out and "wrong.wav: lights on -> lights off (misheard at " in out
+    assert (
+        "other.wav: lights on -> (nothing) (no match" in out
+        and "silent.wav: lights on -> (nothing) (nothing was" in out
+    )
+    assert [line.split()[:3] for line in out.splitlines()[-2:]] == [["40", "dB", "25.0%"], ["-25", "dB", "0.0%"]]
+    assert "0.99 -->" in (plot := (tmp_path / "p.svg").read_text()) and "-25 dB" in plot
+
+
+def test_an_option_that_has_no_effect_is_named(clip):
+    file, vain = clip("a.wav", "lights on"), ["--rate=8000", "--wake-timeout=9", "--model=en", "--threshold=0.9"]
+    status, out, err = run("decode", file, *TARGET, *vain, "--threshold=0.4")
+    assert (status, out) == (0, "lights on\n")
+    assert [line.split()[1] for line in err.splitlines()] == ["--threshold", "--rate", "--wake-timeout"]
+
+
+def test_raw_samples_in_a_named_pipe_have_the_given_rate(tmp_path):
+    os.mkfifo(fifo := tmp_path / "pipe")
+    with subprocess.Popen(command("decode", fifo, "--rate", 48000, *TARGET), stdout=subprocess.PIPE) as process:
+        fifo.write_bytes(pcm(soxr.resample(scene(0.5, "lights off", 0.6), RATE, 48000)).tobytes())
+        assert process.stdout.read() == b"lights off\n"
 
 
 def test_enroll_adds_refuses_warns_lists_and_removes(clip, tmp_path):
@@ -182,3 +220,14 @@ def test_dictation_with_a_model_estimated_from_text(clip, write, tmp_path):
 def test_check_prints_its_advice():
     out = run("check", "--phrase=zorblax", "--phrase=go", "--phrase=no")[1]
     assert "guessed: zorblax Z " in out and "too alike: go / no" in out and "too short: go" in out
+    assert run("check", "--phrase=lights on", "--wake=hey you")[1] == "too short: hey you\n"
+
+
+@pytest.mark.parametrize("listed", [50, 20_000])
+def test_check_gives_a_difference_once_even_in_a_grammar_too_large_to_list(write, monkeypatch, caplog, listed):
+    monkeypatch.setattr(advice, "MOST_SENTENCES", listed)
+    digit = "(one | two | three | seven | zero)"
+    rule = f"public <a> = (dial | call) {digit} {digit} [{digit} (cat | hat)] (fifteen | fifty);"
+    often, late = advice.check(Grammar.load(write("g.gram", f"#JSGF V1.0; grammar g; {rule}"))).alike
+    assert set(often) == {"fifteen", "fifty"} and set(late[0].split()) ^ set(late[1].split()) == {"cat", "hat"}
+    assert ("the rest word by word" in caplog.text) == (listed == 50)

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,13 @@ import pytest
 import soundfile
 
 from rtasr import Model, Recognizer
-from rtasr.audio.manifest import Utterance
+from rtasr.audio.manifest import Utterance, read_corpus
 from rtasr.cli import main
+from rtasr.features.config import FeatureConfig
+from rtasr.language.lexicon import Lexicon, read_entries
+from rtasr.train.corpus.augment import Conditions
 from rtasr.train.corpus.prepare import hold_out
+from rtasr.train.corpus.workspace import Material, Workspace
 from tests.helpers import PHRASES, RATE, command, noise, run, said, scene, texts
 from tests.train.toy_language import WORDS, Talker, write_corpus
 
@@ -78,17 +83,21 @@ def test_a_dask_cluster_gives_the_same_model_though_a_worker_is_killed(options, 
     assert same_model(tmp_path, trained[0])
 
 
-def test_replaced_recordings_give_a_new_model_and_deleted_ones_cost_nothing(tmp_path):
-    corpus, out = write_corpus(tmp_path / "corpus", 4, 6), tmp_path / "model"
-    options = ["train", corpus, "--lexicon", corpus / "lexicon.txt", "--out", out, "--jobs=1", "--copies=0"]
-    options += ["--states=30", "--gaussians=1", "--transform=none"]
-    assert run(*options)[0] == 0
-    shutil.copytree(out, old := tmp_path / "old")
+def test_replaced_recordings_are_trained_on_afresh_and_deleted_ones_cost_nothing(tmp_path, model):
+    corpus = write_corpus(tmp_path / "corpus", 2, 3)
+    lexicon, runs = Lexicon.build(read_entries(corpus / "lexicon.txt"), ""), []
+
+    def train():
+        material = Material([read_corpus(corpus)], lexicon, Conditions(synthetic=False), copies=0, held_out=0)
+        work = Workspace(tmp_path / "model", material, FeatureConfig())
+        work.run_steps("base", lambda: replace(model), [("a step", lambda model: runs.append(work) or model)])
+        return len(runs)
+
+    assert train() == train() == 1
     (corpus / "0-0.wav").unlink()
-    assert "step 1 " not in run(*options)[2] and same_model(out, old)
-    for file in corpus.glob("1-*.wav"):
-        soundfile.write(file, np.gradient(soundfile.read(file)[0]), RATE)
-    assert "6 of the recordings changed" in run(*options)[2] and not same_model(out, old)
+    assert train() == 1
+    soundfile.write(corpus / "1-1.wav", soundfile.read(corpus / "1-1.wav")[0] / 2, RATE)
+    assert train() == train() == 2
 
 
 def test_other_data_or_a_full_folder_is_refused(options, trained, write):

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from scipy import signal
 
 from rtasr.audio.manifest import Utterance
+from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE
 from rtasr.storage import Array
 from rtasr.train.corpus import sounds
@@ -37,12 +38,6 @@ class Version(NamedTuple):
     samples: Array
     speed: float
     lead: int  # samples before the speech
-
-
-def speech_power(samples: Array) -> float:
-    """Of the 10 ms stretches within 25 dB of the loudest."""
-    powers = np.square(samples[: len(samples) // 160 * 160]).reshape(-1, 160).mean(axis=1)
-    return float(powers[powers >= powers.max() / 316].mean())
 
 
 class Augmenter:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rtasr.acoustic.model import Model
+from rtasr.audio.mixing import speech_power
 from rtasr.ext.features.environment import Environment
 from rtasr.features.codebook import lbg
 from rtasr.noise.methods import Regions, StereoTables
 from rtasr.storage import Array, require
-from rtasr.train.corpus.augment import Augmenter, Conditions, speech_power
+from rtasr.train.corpus.augment import Augmenter, Conditions
 from rtasr.train.gmm.jud import VARIANCE_FLOOR
 from rtasr.train.gmm.tying import sum_rows
 
