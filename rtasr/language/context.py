@@ -41,11 +41,11 @@ def supplying(expression: Expression, suppliers: Callable[[Slot], Values]) -> Ex
         unchanged = [new is old for new, old in zip(parts, item.items, strict=True)]
         if all(unchanged) if isinstance(item, Choice) else any(unchanged):
             return item
-        ways = [
-            part if isinstance(item, Choice) else replace(item, items=[*item.items[:at], part, *item.items[at + 1 :]])
-            for at, part in enumerate(parts)
-            if part is not VOID
-        ]
-        return Choice(ways) if ways else VOID
+        if all(part is VOID for part in parts):
+            return VOID
+        if isinstance(item, Choice):
+            return Choice(parts)
+        ways = ([*item.items[:at], part, *item.items[at + 1 :]] for at, part in enumerate(parts) if part is not VOID)
+        return Choice([replace(item, items=way) for way in ways], ordered=False)
 
     return narrowed(expression, 0)

@@ -16,22 +16,19 @@ from rtasr.language.expressions import (
     OneOrMore,
     Reference,
     Series,
-    Slot,
-    Symbol,
     Tag,
-    Wildcard,
+    inside,
 )
 from rtasr.language.limits import MOST_WORDS
-from rtasr.language.pronouncer import WILDCARD, is_sayable
+from rtasr.language.pronouncer import is_sayable
+from rtasr.language.size import MOST_PERMUTED, Sizes
 
-MOST_PERMUTED = 10
 # A small grammar that multiplies out must be refused soon, and a large one has a right to more time.
-FREE_STEPS, STEPS_PER_WORD, MOST_STEPS = 250_000, 150, 4_000_000
+FREE_STEPS, STEPS_PER_WORD, MOST_STEPS = 350_000, 12, 4_000_000
 SHARING = 5  # by so much the rough size may overstate the true one
 
 _Arc = tuple[str, float, int]  # text with spaces only at its ends; its cost; the next state
 _ACCEPT = 0
-_ANY_SPEECH = OneOrMore(f" {WILDCARD} ")
 _DANGLING_HYPHEN = re.compile(r"^-(?=[^\W\d])")  # as in "{minutes}-minute", where the number ends its own word
 
 
@@ -45,13 +42,12 @@ class Expansion:
         self._built: dict[tuple[Any, int], int] = {}
         self._open_rules: dict[str, int] = {}  # each with the state that follows it
         self._loops: dict[str, int] = {}  # where an open rule that has referred to itself begins
-        self._sizes: dict[Any, tuple[int, int]] = {}
-        if sum(self._rough_size(expression, 0)) > SHARING * MOST_WORDS:
-            raise GrammarError(f"{source}: the grammar is too large: it expands to over {MOST_WORDS:,} words")
-        written = sum(end for item, (_, end) in self._sizes.items() if isinstance(item, str))
-        self._steps_left = min(FREE_STEPS + STEPS_PER_WORD * written, MOST_STEPS)
+        size = Sizes().of(expression)
+        if max(size.least, (size.own + size.end) / SHARING) > MOST_WORDS:
+            raise GrammarError(f"{source}: the grammar is too large: it expands to over {MOST_WORDS:,} spoken words")
+        self._steps_left = min(FREE_STEPS + STEPS_PER_WORD * (size.own + size.end), MOST_STEPS)
         self.start = self._build(expression, self._state((" ", 0.0, _ACCEPT)), 0)
-        del self._numbers, self._built, self._sizes
+        del self._numbers, self._built
 
     def acceptor(self) -> Acceptor:
         """Follows the empty arcs and joins pieces of text, from one end of a word to the next."""
@@ -67,25 +63,6 @@ class Expansion:
                     states.append(target)
                 result.arcs[number].append((_tidied(word), cost, numbers[target]))
         return result
-
-    def _rough_size(self, item: Expression, depth: int) -> tuple[int, int]:
-        """Words, in two parts: the item's own, and those of its end, which alternatives may share."""
-        if isinstance(item, Tag) or depth > MOST_DEPTH:
-            return 0, 0
-        if item not in self._sizes:
-            self._sizes[item] = 0, 0  # for a rule that refers to itself
-            if isinstance(item, str):
-                self._sizes[item] = 0, len(item.split())
-            elif not isinstance(item, Series | Choice | AnyOrder):
-                self._sizes[item] = 0, sum(self._rough_size(_inside(item), depth + 1))
-            elif sizes := [self._rough_size(part, depth + 1) for part in item.items if not isinstance(part, Tag)]:
-                owns, ends = zip(*sizes, strict=True)
-                if isinstance(item, Choice):
-                    self._sizes[item] = sum(owns), max(ends)
-                else:
-                    copies = 1 if isinstance(item, Series) or len(sizes) > MOST_PERMUTED else 2 ** (len(sizes) - 1)
-                    self._sizes[item] = copies * (sum(owns) + sum(ends[:-1])), ends[-1]
-        return self._sizes[item]
 
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
@@ -136,7 +113,7 @@ class Expansion:
             self.arcs[again] = ("", 0.0, after), ("", 0.0, first)
             return first
         return (
-            self._rule(item, after, depth) if isinstance(item, Reference) else self._build(_inside(item), after, depth)
+            self._rule(item, after, depth) if isinstance(item, Reference) else self._build(inside(item), after, depth)
         )
 
     def _any_order(self, items: Sequence[Expression], after: int, depth: int) -> int:
@@ -190,20 +167,6 @@ class Expansion:
                         said = label[-1] == " " and is_sayable(text)
                         stack.append((text if said or label[-1] != " " else "", target, cost, said))
         return found
-
-
-def _inside(item: Expression) -> Expression:
-    match item:
-        case Reference():
-            return item.resolve()
-        case OneOrMore():
-            return item.item
-        case Slot():
-            return item.values.said
-        case Symbol():
-            return item.said
-    assert isinstance(item, Wildcard)
-    return _ANY_SPEECH
 
 
 @lru_cache(4096)

@@ -1,12 +1,13 @@
 """What every grammar format is parsed into. `expansion` makes the search's automaton of it, and `matcher` a meaning."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from rtasr.language.pronouncer import WILDCARD
+from rtasr.language.pronouncer import WILDCARD, is_sayable
 
 MOST_DEPTH = 200  # of groups and rules inside one another
 _BETWEEN_SPACES = re.compile(r"(?<!\S)\*(?!\S)")
@@ -18,6 +19,12 @@ class GrammarError(ValueError):
 
 class Literal(str):
     """A hassil template's own text. Of two readings of a sentence, the one with more of it wins."""
+
+    __slots__ = ()
+
+
+class Exact(str):
+    """JSGF's text. Of two readings, the one that is spelled as the sentence is wins: "US" is not "us"."""
 
     __slots__ = ()
 
@@ -39,6 +46,7 @@ class Series:
 class Choice:
     items: Sequence["Expression"]
     costs: Sequence[float] | None = None
+    ordered: bool = True  # the first wins a tie; otherwise the choices inside the items settle it
 
 
 @dataclass(eq=False)
@@ -79,17 +87,22 @@ class Value(NamedTuple):
     written: str | None = None  # if not as it was said
     context: Mapping[str, Any] | None = None
     template: "Expression | None" = None  # in place of phrases
+    number: int = 0  # in its list; the first wins a tie
 
 
-@dataclass(eq=False)
 class Values:
-    """A list, which may be long, and which many sentences share."""
+    """A list, which may be long, and which many sentences share. It is read when it is first needed."""
 
-    entries: Sequence[Value]
+    def __init__(self, entries: Iterable[Value]) -> None:
+        self._entries = entries
 
     @cached_property
-    def said(self) -> "Expression":
-        """With the phrases as a prefix tree."""
+    def entries(self) -> list[Value]:
+        return list(self._entries)
+
+    @cached_property
+    def said(self) -> Choice:
+        """First the phrases, as a prefix tree, and then the templates."""
         tree: dict[str, Any] = {}
         for phrase in (phrase for value in self.entries for phrase in value.phrases):
             node = tree
@@ -111,6 +124,7 @@ class Slot:
 # Text joins its neighbours unless a space parts them.
 Expression = str | Tag | Series | Choice | AnyOrder | OneOrMore | Reference | Symbol | Wildcard | Slot
 VOID = Choice([])
+_ANY_SPEECH = OneOrMore(f" {WILDCARD} ")
 _STAR = Symbol(WILDCARD, Choice([" star ", " asterisk "]))
 
 
@@ -132,6 +146,30 @@ def any_phrase(phrases: Sequence[str]) -> Expression:
 
 def optional(item: Expression) -> Expression:
     return Choice([item, ""])
+
+
+def inside(item: Expression) -> Expression:
+    """What is said for a rule, a loop, a slot, a symbol or a wildcard."""
+    match item:
+        case Reference():
+            return item.resolve()
+        case OneOrMore():
+            return item.item
+        case Slot():
+            return item.values.said
+        case Symbol():
+            return item.said
+    assert isinstance(item, Wildcard)
+    return _ANY_SPEECH
+
+
+def alternatives(items: Iterable[Expression]) -> list[Expression]:
+    """One that is only an emoji cannot be said. Like punctuation, it would otherwise be said by saying nothing."""
+    return [VOID if isinstance(item, str) and _is_emoji(item) else item for item in items]
+
+
+def _is_emoji(text: str) -> bool:
+    return not (text.isascii() or is_sayable(text)) and "So" in map(unicodedata.category, text)
 
 
 def without_wildcards(text: str, kind: type[str] = str) -> Expression:

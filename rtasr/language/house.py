@@ -72,6 +72,7 @@ def _built_in(house: House) -> dict[str, Any]:
             block for block in intent["data"] if block.get("slots", {}).get("domain", needed) in (None, *domains)
         ]
     classes = {entity.device_class for entity in house.entities if entity.domain == "cover"}
+    classes |= {"door"} if "garage" in classes else set()  # with an area Garage, that is how "garage door" is read
     covers = document["lists"]["cover_classes"]
     covers["values"] = [value for value in covers["values"] if value["out"] in classes]
     return document

@@ -14,6 +14,7 @@ from rtasr.language.expressions import (
     MOST_DEPTH,
     VOID,
     Choice,
+    Exact,
     Expression,
     GrammarError,
     OneOrMore,
@@ -23,10 +24,11 @@ from rtasr.language.expressions import (
     Source,
     Tag,
     Values,
+    alternatives,
     optional,
     without_wildcards,
 )
-from rtasr.language.limits import check_size
+from rtasr.language.limits import check_size, template_words
 from rtasr.language.lists import Lists
 from rtasr.language.numbers import parse_digits, parse_number
 from rtasr.storage import read_text
@@ -103,7 +105,7 @@ class _File:
                 f"{self.path}:1: cannot read it in the encoding that its header names ({error})"
             ) from None
         self.language = (declared[2] or b"").decode().lower() if declared else ""
-        check_size(re.findall(r"[^][\s;=|*+<>(){}]+", text), f"{self.path}: the grammar")
+        check_size(template_words(text), f"{self.path}: the grammar")
         try:
             return _parser().parse(text)
         except UnexpectedInput as error:
@@ -191,10 +193,12 @@ class _File:
         text = re.sub(r"\\(.)", r"\1", token[1:-1]) if token.type == "QUOTED" else str(token)
         for word in text.split():
             self.library.places.setdefault(word, self._where(token))
-        return without_wildcards(text + " ")
+        return without_wildcards(text + " ", Exact)
 
     def _choice(self, branches: list[Any], depth: int) -> Expression:
-        items = [Series([self._convert(item, depth + 1) for item in branch.children[1:]]) for branch in branches]
+        parts = [[self._convert(item, depth + 1) for item in branch.children[1:]] for branch in branches]
+        items = [Series(part) if len(part) > 1 else part[0] for part in parts]
+        items = alternatives(items) if len(items) > 1 else items
         marks = [branch.children[0] for branch in branches if branch.children[0] is not None]
         if not marks:
             return Choice(items) if len(items) > 1 else items[0]

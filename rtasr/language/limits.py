@@ -32,3 +32,8 @@ def check_size(tokens: Iterable[str], what: str) -> None:
             raise ValueError(
                 f"{what} is too large: its different words and numbers are said in over {MOST_VOCABULARY:,} words"
             )
+
+
+def template_words(text: str) -> list[str]:
+    """Of JSGF or hassil's templates, without the names of rules and lists."""
+    return re.findall(r"[^][\s;=|*+()<>{}]+", re.sub(r"<[^<>\s]*>|\{[^{}]*\}", " ", text))

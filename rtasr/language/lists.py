@@ -11,7 +11,7 @@ from rtasr.language.limits import MOST_WORDS, check_size
 from rtasr.language.pronouncer import WILDCARD, is_sayable
 from rtasr.language.spoken import ROMAN, number_forms, short_number_forms
 
-MOST_NUMBERS = 20_000
+MOST_NUMBERS, MOST_NUMBERS_IN_ALL = 20_000, 100_000
 log = logging.getLogger(__name__)
 
 
@@ -25,6 +25,7 @@ class Lists:
         self.wanted: set[str] = set()  # the names that sentences refer to
         self.words: dict[str, str] = {}  # of all values, each with the value and the list that it is in
         self._read: dict[str, list[Value]] = {}
+        self._numbers = 0
 
     def values(self, name: str, language: str) -> list[Value]:
         """Of a given list. Its text is plain, brackets and all."""
@@ -40,7 +41,8 @@ class Lists:
         `template` gives None for plain text.
         """
         if isinstance(given, range):
-            return numbers(len(given), given, language, where)
+            self.count_range(len(given[: MOST_NUMBERS + 1]), where)
+            return [number_value(number, language) for number in given]
         if isinstance(given, str | bytes) or not isinstance(given, Iterable):
             raise GrammarError(f"{where}: expected a list of values")
         entries, words = [], []
@@ -53,18 +55,27 @@ class Lists:
         found = []
         for said, meaning, context in entries:
             if not isinstance(said, str):
-                number = numbers(1, [said], language, where)[0]
+                number = number_value(said, language)
                 found.append(number._replace(meaning=said if meaning is None else meaning, context=context))
                 continue
             for word in re.findall(r"[^][(){}<>|;\s]+", said) if template else said.split():
                 self.words.setdefault(word, f"{where}: {str(said)!r:.60}")
-            if template and (expression := template(said)) is not None:
+            if template and is_sayable(said) and (expression := template(said)) is not None:
                 found.append(Value((), meaning, None, context, expression))
             elif phrases := _phrases(said, language):
                 found.append(Value(phrases, str(said) if meaning is None else meaning, said.strip(), context))
             else:
                 log.warning("%s: skipping %r, which has nothing to say", where, str(said))
-        return found
+        return [value._replace(number=number) for number, value in enumerate(found)]
+
+    def count_range(self, size: int, where: str) -> None:
+        self._numbers += size
+        if not 0 < size <= MOST_NUMBERS:
+            raise GrammarError(f"{where}: a range must hold 1 to {MOST_NUMBERS:,} numbers")
+        if self._numbers > MOST_NUMBERS_IN_ALL:
+            raise GrammarError(
+                f"{where}: the grammar is too large: its ranges hold over {MOST_NUMBERS_IN_ALL:,} numbers"
+            )
 
     def check_use(self, source: str) -> None:
         for name in self.given:
@@ -76,20 +87,10 @@ class Lists:
                 log.warning("%s: the list %r is empty, so the sentences that need it are left out", source, name)
 
 
-def numbers(count: int, values: Iterable[float], language: str, where: str, multiplier: float = 1) -> list[Value]:
-    if not 0 < count <= MOST_NUMBERS:
-        raise GrammarError(f"{where}: a range must hold 1 to {MOST_NUMBERS:,} numbers")
-    found, words = [], 0
-    for number in values:
-        forms = number_forms(number, language) + short_number_forms(number, language)
-        if (words := words + sum(form.count(" ") + 1 for form in forms)) > 2 * MOST_WORDS:  # they share beginnings
-            raise GrammarError(f"{where}: the range is too large: its numbers have over {2 * MOST_WORDS:,} words")
-        meaning = round(number * multiplier, 9)
-        digits = f"{number:.6f}".rstrip("0").rstrip(".")
-        found.append(
-            Value([f" {form} " for form in forms], int(meaning) if meaning == int(meaning) else meaning, digits)
-        )
-    return found
+def number_value(number: float, language: str, multiplier: float = 1) -> Value:
+    forms = number_forms(number, language) + short_number_forms(number, language)
+    meaning, digits = round(number * multiplier, 9), f"{number:.6f}".rstrip("0").rstrip(".")
+    return Value([f" {form} " for form in forms], int(meaning) if meaning == int(meaning) else meaning, digits)
 
 
 def _entry(entry: Any, where: str) -> tuple[Any, Any, Any]:

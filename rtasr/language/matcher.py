@@ -5,14 +5,15 @@ calls it; JSGF's weights come before that, and the first alternative wins a tie.
 """
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, takewhile
+from typing import NamedTuple
 
 from rtasr.language.expressions import (
     AnyOrder,
     Choice,
+    Exact,
     Expression,
     Literal,
     OneOrMore,
@@ -28,8 +29,8 @@ from rtasr.language.expressions import (
 from rtasr.language.lexicon import key
 
 # A rank is a sum of these, and the least wins. Each outweighs any number of those after it.
-PRIORITY, WEIGHT, NAMED, NAME_LETTER, WILD, INFORMAL, LITERAL_LETTER, WILD_LETTER, MISSPELT = (
-    1 << 32 * place for place in (10, 7, 6, 5, 4, 3, 2, 1, 0)
+PRIORITY, WEIGHT, NAME_LETTER, WILD, INFORMAL, LITERAL_LETTER, WILD_LETTER, MISSPELT = (
+    1 << 32 * place for place in (9, 6, 5, 4, 3, 2, 1, 0)
 )
 WEIGHT_STEP = 1e-9  # nats
 FEW_ALTERNATIVES = 16
@@ -42,15 +43,21 @@ Trace = tuple[str | Tag, ...]  # text as the grammar writes it, and tags
 
 
 class _Reading(NamedTuple):
+    end: int
+    name: int = 0  # the letters of its last name slot
     rank: int = 0
     choices: tuple[int, ...] = ()
     trace: Trace = ()
 
-    def then(self, other: "_Reading") -> "_Reading":
-        return _Reading(self.rank + other.rank, self.choices + other.choices, self.trace + other.trace)
+    def then(self, tail: "_Reading") -> "_Reading":
+        rank, choices, trace = self.rank + tail.rank, self.choices + tail.choices, self.trace + tail.trace
+        return _Reading(tail.end, tail.name or self.name, rank, choices, trace)
+
+    def order(self) -> tuple[int, tuple[int, ...]]:
+        return self.rank - NAME_LETTER * self.name, self.choices
 
 
-_Ends = dict[int, _Reading]  # the best reading that ends at each place
+_Ends = dict[tuple[int, int], _Reading]  # the best reading for each end and name
 _Steps = Generator[tuple[Expression, int], _Ends, _Ends]  # asks for the ends of a part at a place, and returns its own
 _Index = tuple[dict[str, list[tuple[Value, str, int]]], list[int], list[Value]]
 
@@ -82,10 +89,9 @@ class Matcher:
             readings = []
             for dropped in attempts:
                 kept = [word for place, word in enumerate(words) if not any(place in span for span in dropped)]
-                if kept and (reading := _Parse(kept, self).whole(self.expression)):
-                    readings.append(reading)
+                readings += _Parse(kept, self).whole(self.expression) if kept else []
             if readings:
-                return min(readings, key=lambda reading: reading[:2]).trace
+                return min(readings, key=_Reading.order).trace
         return None
 
     def _skippable(self, words: Sequence[str]) -> Iterator[range]:
@@ -109,7 +115,7 @@ class _Parse:
         self.words, self.typed, self.text, self.matcher = words, " ".join(words), "".join(folded), matcher
         self.starts = [0, *accumulate(map(len, folded))]
 
-    def whole(self, expression: Expression) -> _Reading | None:
+    def whole(self, expression: Expression) -> list[_Reading]:
         """With a stack of its own, since right recursion goes as deep as the sentence is long."""
         known: dict[tuple[Expression, int], _Ends] = {}
         stack, ends = [((expression, 0), self._steps(expression, 0))], None
@@ -129,7 +135,7 @@ class _Parse:
             elif (ends := known.get(asked)) is None:
                 known[asked] = {}  # for a rule that comes back to itself with nothing said
                 stack.append((asked, self._steps(item, at)))
-        return known[expression, 0].get(len(self.text))
+        return [reading for reading in known[expression, 0].values() if reading.end == len(self.text)]
 
     def _joined(self, at: int) -> bool:
         return at > 0 and self.text[at - 1] != " "
@@ -141,31 +147,31 @@ class _Parse:
                 if isinstance(text, Literal):
                     rank = -LITERAL_LETTER * len(text.strip(" -"))
                 else:
-                    rank = MISSPELT * (text.strip() not in self.typed)
-                ends[at + len(form)] = _Reading(rank, (), (text,))
+                    rank = MISSPELT * (isinstance(text, Exact) and text.strip() not in self.typed)
+                ends |= _only(_Reading(at + len(form), 0, rank, (), (text,)))
         return ends
 
     def _tag(self, tag: Tag, at: int) -> _Ends:
         if tag.action == "keywords":
-            return {at: _Reading()} if set(map(_folded, tag.value)) & set(self.text.split()) else {}
-        return {at: _Reading(-PRIORITY * tag.value) if tag.action == "priority" else _Reading(trace=(tag,))}
+            return _only(_Reading(at)) if set(map(_folded, tag.value)) & set(self.text.split()) else {}
+        return _only(_Reading(at, 0, -PRIORITY * tag.value) if tag.action == "priority" else _Reading(at, trace=(tag,)))
 
     def _steps(self, item: Expression, at: int) -> _Steps:
         ends: _Ends = {}
         match item:
             case Series():
-                ends[at] = _Reading()
+                ends = _only(_Reading(at))
                 for part in item.items:
                     before, ends = ends, {}
-                    for middle, head in before.items():
-                        _extend(ends, head, (yield part, middle))
+                    for head in before.values():
+                        _extend(ends, head, (yield part, head.end).values())
                     if not ends:
                         break
             case Choice():
                 for number, part in enumerate(item.items):
                     if tails := (yield part, at):
                         rank = WEIGHT * round(item.costs[number] / WEIGHT_STEP) if item.costs else 0
-                        _extend(ends, _Reading(rank, (number,)), tails)
+                        _extend(ends, _Reading(at, 0, rank, (number,) * item.ordered), tails.values())
             case Reference():
                 ends = yield item.resolve(), at
             case Slot():
@@ -175,61 +181,62 @@ class _Parse:
             case OneOrMore():
                 pending = dict((yield item.item, at))
                 while pending:
-                    head = ends[middle] = pending.pop(middle := min(pending))
-                    tails = yield item.item, middle
-                    _extend(pending, head, {end: tail for end, tail in tails.items() if end > middle})
+                    ends |= _only(head := pending.pop(min(pending)))
+                    tails = yield item.item, head.end
+                    _extend(pending, head, [tail for tail in tails.values() if tail.end > head.end])
             case Symbol():
-                for end in [*(yield item.said, at), *self._text(item.written, at)]:
-                    ends[end] = _Reading(-LITERAL_LETTER * isinstance(item.written, Literal), (), (item.written,))
+                rank = -LITERAL_LETTER * isinstance(item.written, Literal)
+                for end, _ in [*(yield item.said, at), *self._text(item.written, at)]:
+                    ends |= _only(_Reading(end, 0, rank, (), (item.written,)))
             case Wildcard():
-                ends = self._wildcard(at)
+                _extend(ends, _Reading(at), self._wildcard(at))
         return ends
 
     def _any_order(self, items: Sequence[Expression], at: int) -> _Steps:
-        by_used: list[_Ends] = [{at: _Reading()}] + [{} for _ in range((1 << len(items)) - 1)]
+        by_used: list[_Ends] = [_only(_Reading(at))] + [{} for _ in range((1 << len(items)) - 1)]
         for used, heads in enumerate(by_used):
-            for middle, head in heads.items():
+            for head in heads.values():
                 for number, part in enumerate(items):
-                    if not used >> number & 1:
-                        _extend(by_used[used | 1 << number], head.then(_Reading(0, (number,))), (yield part, middle))
+                    if not used >> number & 1 and (tails := (yield part, head.end)):
+                        _extend(by_used[used | 1 << number], head.then(_Reading(at, 0, 0, (number,))), tails.values())
         return by_used[-1]
 
-    def _wildcard(self, at: int) -> _Ends:
-        if (at := at + self.text.startswith(" ", at)) not in self.starts:
-            return {}
-        first, ends = self.starts.index(at), {}
-        for last in range(first + 1, len(self.starts)):
-            said = " ".join(self.words[first:last]).rstrip(".,;:!?")
-            ends[self.starts[last] - 1] = _Reading(WILD + WILD_LETTER * len(said), (last,), (said,))
-        return ends
+    def _wildcard(self, at: int) -> Iterator[_Reading]:
+        if (at := at + self.text.startswith(" ", at)) in self.starts:
+            first = self.starts.index(at)
+            for last in range(first + 1, len(self.starts)):
+                said = " ".join(self.words[first:last]).rstrip(".,;:!?")
+                yield _Reading(self.starts[last] - 1, 0, WILD + WILD_LETTER * len(said), (last,), (said,))
 
     def _slot(self, slot: Slot, at: int) -> _Steps:
         phrases, lengths, templated = self.matcher.index(slot.values)
-        found: list[tuple[Value, int, _Reading]] = []
+        found: list[tuple[Value, _Reading]] = []  # hassil tries the shortest phrase first, and templates last
         begin = at + self.text.startswith(" ", at)  # a number parts itself from its neighbours
-        for length in lengths:
-            if begin + length > len(self.text):
-                break
+        for length in takewhile((len(self.text) - begin).__ge__, lengths):
             for value, phrase, rank in phrases.get(self.text[begin : begin + length], ()):
-                for end, reading in self._text(phrase, at).items():
-                    found.append((value, end, _Reading(reading.rank + rank, (), (value.written or phrase,))))
+                choices = 0, length, phrase.strip().lower() not in self.typed.lower(), value.number
+                for end, _ in self._text(phrase, at):
+                    found.append((value, _Reading(end, 0, rank, choices, (value.written or phrase,))))
         for value in templated:
             assert value.template is not None
-            found += [(value, end, reading) for end, reading in (yield value.template, at).items()]
+            head = _Reading(at, 0, 0, (1, value.number))
+            found += [(value, head.then(reading)) for reading in (yield value.template, at).values()]
         ends: _Ends = {}
-        for number, (value, end, reading) in enumerate(found):
-            tags: list[Any] = [Tag(slot.action, slot.name or "", value.meaning), Tag("context", "", value.context)]
-            named = slot.name == NAME_SLOT and slot.action == "set"
-            head = _Reading(-(NAMED + NAME_LETTER * len(self.text[at:end].strip())) * named, (number,), (_OPEN,))
-            _extend(ends, head, {end: reading.then(_Reading(trace=tuple(tags)))})
+        for value, reading in found:
+            name = len(self.text[at : reading.end].strip()) if (slot.name, slot.action) == (NAME_SLOT, "set") else 0
+            tags = Tag(slot.action, slot.name or "", value.meaning), Tag("context", "", value.context)
+            _extend(ends, _Reading(at, trace=(_OPEN,)), [reading.then(_Reading(reading.end, name, trace=tags))])
         return ends
 
 
-def _extend(ends: _Ends, head: _Reading, tails: _Ends) -> None:
-    for end, tail in tails.items():
-        reading = head.then(tail)
-        if end not in ends or reading[:2] < ends[end][:2]:
-            ends[end] = reading
+def _only(reading: _Reading) -> _Ends:
+    return {(reading.end, reading.name): reading}
+
+
+def _extend(ends: _Ends, head: _Reading, tails: Iterable[_Reading]) -> None:
+    for reading in map(head.then, tails):
+        if (rival := ends.get(place := (reading.end, reading.name))) is None or reading[2:4] < rival[2:4]:
+            ends[place] = reading
 
 
 def _needs(item: Expression) -> frozenset[str]:

@@ -95,6 +95,8 @@ def _shared_files(path: Path) -> list[Path]:
 
 def _read(path: Path) -> Any:
     text = read_text(path)
+    if len(text.split()) > MOST_WORDS:
+        raise GrammarError(f"{path}: the grammar is too large: it has over {MOST_WORDS:,} words")
     if path.suffix.lower() == ".json":
         try:
             return json.loads(text)

@@ -26,9 +26,11 @@ from rtasr.language.expressions import (
     Value,
     Values,
     Wildcard,
+    alternatives,
     without_wildcards,
 )
-from rtasr.language.lists import Lists, numbers
+from rtasr.language.limits import check_size, template_words
+from rtasr.language.lists import Lists, number_value
 from rtasr.language.sentence_files import DEFAULT_DOMAINS, MOST_NESTING, Text, part
 
 HOME_LISTS = ("name", "area", "floor")  # a home may have none of one of them
@@ -49,6 +51,9 @@ def read_sentences(documents: Iterable[tuple[str, Any]], lists: Lists) -> Source
         for name, intent in part(document, "intents", dict, where).items():
             place = f"{getattr(name, 'where', where)}: in intent {name}"
             blocks += [(str(name), block, place) for block in part(intent, "data", list, place)]
+    templates = [text for _, block, where in blocks for text in part(block, "sentences", list, where)]
+    templates = [text for text in [*templates, *shared.defined["expansion_rules"].values()] if isinstance(text, str)]
+    check_size(template_words(" ".join(templates)), f"{where}: the grammar")
     blocks.sort(key=lambda block: block[0])  # hassil settles a tie by the intent's name
     sentences = Choice([_sentences(shared, *block) for block in blocks])
     return Source(sentences, shared.places, shared.language, list(dict.fromkeys(skipped)))
@@ -86,7 +91,8 @@ class _Shared:
         self.defined: dict[str, Any] = {"expansion_rules": {}, "lists": {}}
         self.places: dict[str, str] = {}
         self._scopes: dict[str, _Scope] = {}
-        self.range, self.warn = cache(self._range), cache(log.warning)
+        self._ranges: dict[Any, Values] = {}
+        self.warn = cache(log.warning)  # so each is given once
         self.interned: dict[tuple[int, ...], Values] = {}
 
     def add(self, document: Any, where: str) -> None:
@@ -113,13 +119,24 @@ class _Shared:
             self._scopes[key] = _Scope(self, rules, lists, requires, excludes)
         return self._scopes[key]
 
-    def _range(
-        self, first: int, last: int, step: int, parts: int, multiplier: float, digits: bool, where: str
-    ) -> Values:
-        wholes = range(first, last + 1, step)
-        values = (whole + fraction / parts for whole in wholes for fraction in range(parts))
-        found = numbers(len(wholes) * parts, values, self.language or "en", where, multiplier)
-        return Values(found if digits else [value._replace(written=value.phrases[0].strip()) for value in found])
+    def range(self, spec: Mapping[str, Any], where: str) -> Values:
+        try:
+            first, last, step = int(spec["from"]), int(spec["to"]), int(spec.get("step", 1))
+            parts, multiplier = FRACTIONS[spec.get("fractions")], float(spec.get("multiplier", 1))
+            valid = max(abs(first), abs(last), abs(multiplier)) < 1e12 and step > 0
+        except (KeyError, TypeError, ValueError, OverflowError):
+            valid = False
+        if not valid:
+            raise GrammarError(f"{where}: a range needs whole numbers `from` and `to`, and a positive `step`")
+        wholes, digits = range(first, last + 1, step), bool(spec.get("digits", True))
+        if (key := (wholes, parts, multiplier, digits)) not in self._ranges:
+            self.lists.count_range(len(wholes) * parts, where)
+            numbers = (whole + fraction / parts for whole in wholes for fraction in range(parts))
+            values = (number_value(number, self.language or "en", multiplier) for number in numbers)
+            self._ranges[key] = Values(
+                one if digits else one._replace(written=one.phrases[0].strip()) for one in values
+            )
+        return self._ranges[key]
 
 
 class _Scope:
@@ -157,14 +174,18 @@ class _Scope:
         if isinstance(node, hassil.ListReference):
             if node.is_inline_range:
                 limits = dict(zip(("from", "to", "step"), node.get_inline_range() or (), strict=True))
-                return Slot(node.slot_name, self._range(limits, where))
+                return Slot(node.slot_name, self.shared.range(limits, where))
             self._check_list(node.list_name, where)
             resolve = partial(self.slot, node.list_name, node.slot_name, node.is_capture)
+            if isinstance(defined := self.lists.get(node.list_name), Mapping) and "range" in defined:
+                return resolve()  # so that all ranges are counted before any is spelled out
             return Reference(f"{id(self)}|{{{node.list_name}}}", where, resolve)
         items = [self._convert(item, where, kind) for item in node.items]
         if len(items) == 1:
             return items[0]
-        return {hassil.Sequence: Series, hassil.Alternative: Choice, hassil.Permutation: AnyOrder}[type(node)](items)
+        if isinstance(node, hassil.Alternative):
+            return Choice(alternatives(items))
+        return AnyOrder(items) if isinstance(node, hassil.Permutation) else Series(items)
 
     def _text(self, text: str, where: str, kind: type[str]) -> Expression:
         if (symbol := text.strip()) in SYMBOLS and self.shared.language in ("", "en"):
@@ -209,7 +230,7 @@ class _Scope:
         elif part(self.lists[name], "values", list, where) or "values" in self.lists[name]:
             values = lists.read(self.lists[name]["values"], where, language, partial(self._value, name, where))
         elif "range" in self.lists[name]:
-            return Slot(slot, self._range(part(self.lists[name], "range", dict, where), where))
+            return Slot(slot, self.shared.range(part(self.lists[name], "range", dict, where), where))
         elif part(self.lists[name], "wildcard", bool, where):
             return Series([Tag("open"), Wildcard(), Tag("set", slot)])
         else:
@@ -226,17 +247,6 @@ class _Scope:
     def _allows(self, value: Value) -> bool:
         context = dict(value.context or {})
         return check_required_context(self.requires, context, True) and check_excluded_context(self.excludes, context)
-
-    def _range(self, spec: Mapping[str, Any], where: str) -> Values:
-        try:
-            limits = int(spec["from"]), int(spec["to"]), int(spec.get("step", 1)), FRACTIONS[spec.get("fractions")]
-            multiplier = float(spec.get("multiplier", 1))
-            valid = max(map(abs, limits)) < 1e12 and limits[2] > 0 and abs(multiplier) < 1e12
-        except (KeyError, TypeError, ValueError):
-            valid = False
-        if not valid:
-            raise GrammarError(f"{where}: a range needs whole numbers `from` and `to`, and a positive `step`")
-        return self.shared.range(*limits, multiplier, bool(spec.get("digits", True)), where)
 
 
 def parse_template(text: str, where: str) -> Any:

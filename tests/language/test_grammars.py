@@ -274,3 +274,53 @@ def test_the_layout_of_home_assistants_repository(write):
 def test_alternatives_that_end_in_one_rule_share_it(jsgf):
     rules = "".join(f"<r{n}> = a <r{n + 1}> | b <r{n + 1}>;" for n in range(30))
     assert jsgf(f"public {rules} <r30> = c;").parse("a b " * 15 + "c") == ("r0", {})
+
+
+@pytest.mark.parametrize(
+    ("rule", "text", "slots"),
+    [
+        ("spell (<word> {letter})+", "spell alpha bravo alpha", {"letter": ["alpha", "bravo", "alpha"]}),
+        ("spell (<word> {letter})+", "spell alpha", {"letter": ["alpha"]}),
+        ("spell (alpha {n=1} | bravo {n=2})*", "spell bravo alpha", {"n": [2, 1]}),
+        ("<word> {x} and <word> {x}", "alpha and bravo", {"x": ["alpha", "bravo"]}),
+        ("<word> {x} [<s>]", "alpha bravo", {"x": ["alpha", "bravo"]}),
+        ("call <who>+", "call ann ann", {"who": [7, 7]}),
+        ("<NULL> {fast=false} go [fast {fast=true}]", "go fast", {"fast": True}),
+        ("(go {x=1} on) {x=2}", "go on", {"x": 2}),
+        ("go <more> {rest}", "go alpha bravo", {"rest": "alpha bravo", "last": "bravo"}),
+        ("code <digit>+ {pin}", "code one two", {"pin": "one two"}),
+        ("code <digit>+ {pin|digits}", "code oh double seven one twenty two", {"pin": "077122"}),
+        ("code <digit>+ {pin|digits}", "code zero", {"pin": "0"}),
+        ('two "*" {operator} two', "two star two", {"operator": "*"}),
+        ("US {x=1} | us {x=2}", "us", {"x": 2}),
+        ("room-(1|2) {n} | -5 {n}", "room- 2", {"n": 2}),
+        ("5 {n} | -5 {n} | 0.5 {n}", "-5", {"n": -5}),
+    ],
+)
+def test_tags(jsgf, rule, text, slots):
+    grammar = jsgf(
+        f"""public <s> = {rule}; <word> = alpha | bravo; <more> = <word> <more> {{}} | <word> {{last}};
+        <digit> = zero | oh | one | two | seven | twenty | double;""",
+        who={"ann": 7},
+    )
+    assert grammar.parse(text) == ("s", slots) and cost_of(grammar, text.split()) == 0
+    assert "*" not in grammar.automaton.words
+
+
+def test_a_tag_after_right_recursion(jsgf):
+    grammar = jsgf("public <s> = up [<s>] {again=true} | stop;")
+    assert grammar.parse("up stop") == ("s", {"again": True}) and cost_of(grammar, ["up", "up", "stop"]) == 0
+
+
+def test_a_fully_qualified_rule_needs_no_import(write, jsgf):
+    write("com/acme/polite.gram", "#JSGF V1.0; grammar com.acme.polite; public <ask> = <word>; <word> = kindly;")
+    assert jsgf("public <s> = <com.acme.polite.ask> go;").parse("kindly go") == ("s", {})
+    with pytest.raises(ValueError, match="is not defined"):
+        jsgf("public <s> = <com.acme.polite.word> go;")
+
+
+def test_parse_takes_any_case_and_punctuation(jsgf):
+    assert jsgf("public <s> = go to (Rome | Oslo) {city};").parse("GO, to rome!") == ("s", {"city": "Rome"})
+    assert Grammar(["What’s the time?"]).parse("what's THE time") == (None, {})
+    assert Grammar.loop(["Yes", "no"]).parse("no yes No") == (None, {})
+    assert [Grammar(["lights on"]).parse(text) for text in ("lights", "light son", "lightson", "")] == [None] * 4

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtasr
+from rtasr.cli import main
 from rtasr.language import compiled
 from rtasr.language.lexicon import Lexicon, read_entries
 from rtasr.language.numbers import parse_number
@@ -72,6 +73,15 @@ def sounds(pronouncer, token):
         ("1,000", "a thousand"),
         ("min", "minutes"),
         ("AC", "a. c."),
+        ("II", "two"),
+        ("VIII", "the eighth"),
+        ("HVAC", "h. vac"),
+        ("hvac", "h. vac"),
+        ("HVAC", "h. v. a. c."),
+        ("WLED", "w. led"),
+        ("LEDs", "l. e. d.'s"),
+        ("LEDs", "leds"),
+        ("1/2", "a half"),
     ],
 )
 def test_a_written_token_can_be_said_as_people_say_it(model, token, words):
@@ -216,3 +226,50 @@ def test_a_large_grammar_is_kept_between_starts(model, tmp_path, monkeypatch):
     assert not build(zorblax="Z AO R").guessed
     kept.write_bytes(kept.read_bytes()[:-50])
     assert build().graph.nodes.tobytes() == first.graph.nodes.tobytes()
+
+
+def test_a_roman_numeral_is_a_number(model, write):
+    pronouncer = vocabulary(model).pronouncer()
+    assert not {"IY", "IY IY"} & sounds(pronouncer, "II") and not sounds(pronouncer, "I") & sounds(pronouncer, "one")
+    path = write("g.gram", "#JSGF V1.0; grammar g; public <s> = light <room>;")
+    grammar = rtasr.Grammar.load(path, {"room": ["Bedroom", "Bedroom I", "Bedroom II"]})
+    assert grammar.parse("light Bedroom one") == ("s", {"room": "Bedroom I"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "!SIL SIL\n<UNK> SPN\n[noise] NSN\ngo G OW\ngo G UW\nno N OW\n",
+        "!SIL 1.0 SIL\ngo 1 G OW\ngo 0.63 G UW\nno 5e-05 N OW\n",
+        "<eps>\tsil\ngo\t0.99\t0.1\t1.0\t1.0\tG OW\ngo\tG UW #1\nno\tN OW\n",
+    ],
+    ids=["lexicon.txt", "lexiconp.txt", "silence probabilities"],
+)
+def test_a_kaldi_lexicon(write, model, text):
+    assert read_entries(path := write("lexicon.txt", text)) == {"go": [["G", "OW"], ["G", "UW"]], "no": [["N", "OW"]]}
+    assert sounds(vocabulary(model).pronouncer(path), "go") == {"G OW", "G UW"}
+
+
+def test_a_digit_can_be_a_phone(write):
+    assert read_entries(write("sampa.dict", "y 1\neu 2\nsyn s 1 n\n"))["y"] == [["1"]]
+
+
+def test_arpa_as_it_is_found(write):
+    def load(old, new):
+        return rtasr.LanguageModel.load(write("a.arpa", ARPA.replace(old, new)))
+
+    assert load("s>", "S>").log_probability("LIGHTS ON") == pytest.approx(-0.2 - 0.05 - 0.4)
+    assert load("-0.7\t</s>", "-0.7 </s> 99.999").log_probability("LIGHTS ON") == pytest.approx(-0.2 - 0.05 - 0.4)
+    assert load("ON -0.2", "ON 99.999").log_probability("ON LIGHTS") == pytest.approx(-1.3 - 0.6 - 1.0)
+    assert load("LIGHTS", "THE\xa0LIGHTS").log_probability("THE\xa0LIGHTS ON") == pytest.approx(-0.2 - 0.05 - 0.4)
+    pruned = load("<s> LIGHTS ON", "<s> ON LIGHTS")  # with no bigram for <s> ON
+    assert pruned.log_probability("ON LIGHTS") == pytest.approx((-0.5 - 0.8) - 0.05 + (-0.3 - 0.7))
+    assert pruned.log_probability("ON") == pytest.approx((-0.5 - 0.8) - 0.4)
+    noisy = load("<unk>", "!SIL")
+    assert [noisy.words[word] for word, _, _ in noisy.automaton.arcs[0]] == ["LIGHTS", "ON"]
+
+
+def test_lm_never_overwrites_its_text(write, monkeypatch, capsys):
+    monkeypatch.chdir((text := write("n.txt", "lights on")).parent)
+    assert main(["lm", "n.txt", "--out", "./n.txt"]) and "overwrite" in capsys.readouterr().err
+    assert text.read_text() == "lights on"
