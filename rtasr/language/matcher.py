@@ -141,7 +141,7 @@ class _Parse:
         return at > 0 and self.text[at - 1] != " "
 
     def _text(self, text: str, at: int) -> _Ends:
-        ends = {}
+        ends: _Ends = {}
         for form in _folded_piece(text, self._joined(at)):
             if self.text.startswith(form, at):
                 if isinstance(text, Literal):

@@ -38,13 +38,13 @@ SPEAKERS_CONTEXT = "area"  # Home Assistant knows where the microphone is, and w
 PRIORITY = "rtasr_priority"  # in a block's metadata; the highest wins, whatever else matches
 FRACTIONS = {None: 1, "halves": 2, "tenths": 10}
 LONGEST_TEMPLATE = 50_000  # characters; hassil's parser is quadratic
-SYMBOLS = {"%": " percent ", "°": Choice([" degrees ", " degree "])}
+SYMBOLS: dict[str, Expression] = {"%": " percent ", "°": Choice([" degrees ", " degree "])}
 log = logging.getLogger(__name__)
 
 
 def read_sentences(documents: Iterable[tuple[str, Any]], lists: Lists) -> Source:
     """The intents of all these documents, which share their rules and lists. Each comes with its file's name."""
-    shared, blocks, skipped = _Shared(lists), [], []
+    shared, blocks, skipped = _Shared(lists), [], list[str]()
     for where, document in documents:
         shared.add(document, where)
         skipped += map(str, part(document, "skip_words", list, where))
