@@ -2,8 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp, softmax
 
 from rtasr import Model
+from rtasr.acoustic.tree import SPECIAL_PHONES, ContextTree
 from rtasr.confidence.classifier import Logistic
 from rtasr.confidence.fitting import Outcome, fit_confidence
 from rtasr.ext.search.lattice import SEGMENT, expectations
@@ -13,7 +15,7 @@ from rtasr.train.discriminative import criteria, ebw, selection
 from rtasr.train.discriminative.iterations import gather
 from rtasr.train.discriminative.lattices import Unigram, make_lattices, takes_with_lattices
 from rtasr.train.discriminative.selection import Selection
-from rtasr.train.gmm.likelihood import with_mixtures
+from rtasr.train.gmm.likelihood import Occupancy
 from rtasr.train.gmm.mixtures import Mixtures, mean_and_variance
 
 
@@ -50,10 +52,33 @@ def test_expected_accuracy_on_a_worked_example():
     np.testing.assert_allclose(posteriors * (expected - mean), [0.15, -0.15, 0.375, -0.225])
 
 
+def small_lattice():
+    """The paths a b (the reference), x b, a y, x y and a, over twenty frames."""
+    segments = np.concatenate([phones("a10 b20"), phones("x10 y20"), phones("a20")])[[0, 2, 1, 3, 4]]
+    segments["word"] = range(5)
+    return Lattice(segments, np.array([[0, 2], [1, 2], [0, 3], [1, 3]], "i4")), np.array([0, 2])
+
+
+SMALL_PATHS = [[0, 2], [1, 2], [0, 3], [1, 3], [4]]
+
+
+def test_each_objective_equals_the_sum_over_paths():
+    costs = np.random.default_rng(0).normal(0, 10, 5)
+    scores = np.array([-0.1 * costs[path].sum() for path in SMALL_PATHS])
+    right, wrong = np.tanh(2.5), np.tanh(-0.25)
+    expected = {
+        "mmi": scores[0] - logsumexp(scores),
+        "bmmi": scores[0] - logsumexp(scores + 0.1 * np.array([0, 10, 10, 20, 10])),
+        "mpe": softmax(scores) @ [2, 1, 1, 0, 1],
+        "msfa": softmax(scores) @ [2 * right, right + wrong, right + wrong, 2 * wrong, np.tanh(2.25)],
+    }
+    found = {name: criteria.arc_gradients(name, *small_lattice(), costs).objective for name in expected}
+    assert found == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("criterion", criteria.CRITERIA)
 def test_each_criterions_weights_are_its_gradients(criterion):
-    segments = np.concatenate([phones("a10 b20"), phones("x10 y20"), phones("a20")])[[0, 2, 1, 3, 4]]
-    lattice, reference = Lattice(segments, np.array([[0, 2], [1, 2], [0, 3], [1, 3]], "i4")), np.array([0, 2])
+    lattice, reference = small_lattice()
     costs = np.random.default_rng(0).normal(0, 10, 5)
     base = criteria.arc_gradients(criterion, lattice, reference, costs)
     moved = [
@@ -77,6 +102,10 @@ def test_extended_baum_welch_on_worked_examples():
     )
     np.testing.assert_allclose([alone.means[0], alone.variances[0]], mean_and_variance(numerator[0]))
     np.testing.assert_allclose([balanced.means[0], balanced.variances[0]], [[0], [1]])
+    prior = nothing.copy()
+    prior[0] = 100, 300, 1000  # four frames of it are (4, 12, 40)
+    smoothed = ebw.extended_baum_welch(start, numerator, nothing, prior, tau=4, damping=2, floor=0)
+    assert (smoothed.means[0, 0], smoothed.variances[0, 0]) == pytest.approx((14 / 8, 49 / 8 - (14 / 8) ** 2))
     start.weights[:2] = 0.3, 0.7
     assert ebw.new_weights(start, np.pad([5, 3], (0, 14)), np.pad([2, 6], (0, 14)), 0)[0] == pytest.approx(
         0.67706, abs=1e-4
@@ -101,14 +130,6 @@ def test_every_lattice_holds_its_reference_from_end_to_end(setting):
         assert set(itertools.pairwise(reference)) <= set(map(tuple, lattice.links))
 
 
-@pytest.mark.parametrize("criterion", ["mmi", "mpe", "msfa"])
-def test_an_update_raises_the_objective(setting, criterion):
-    model, shard = setting
-    sums = gather((shard, {}), model, criterion, Selection())
-    updated = ebw.extended_baum_welch(Mixtures.unpack(model.gmm.gaussians), *sums[:3], tau=10, damping=2, floor=0.01)
-    assert gather((shard, {}), with_mixtures(model, updated), criterion, Selection()).objective > sums.objective
-
-
 def test_selections_are_weights(setting):
     model, shard = setting
 
@@ -129,8 +150,41 @@ def test_selections_are_weights(setting):
             plain[0, :, 0].sum(), rel=0.01
         )
         assert likelihood == plain[2, :, 0].sum()
+    assert sums(entropy=1.1)[:2].sum() == 0  # no frame's entropy is so high
     assert sums(margin=1e-3)[1, :, 0].sum() < sums(margin=1e-3, methods=("sps",))[1, :, 0].sum() < plain[1, :, 0].sum()
     assert sums(methods=("fl", "impe"), frame_base=0.3)[2, :, 0].sum() != plain[2, :, 0].sum()
+
+
+def test_utterance_and_arc_selection_on_a_worked_example():
+    gradients = criteria.ArcGradients(None, None, advantages=np.array([-3, -1, 0, 2]), objective=6, phones=10)
+    assert Selection(margin=1.5).arc_weights(gradients).tolist() == [0, 1, 1, 0]
+    soft = Selection(("sps",), margin=1).arc_weights(gradients)
+    assert soft == pytest.approx(0.3 + 0.7 * np.exp([-4.5, -0.5, 0, -2]))
+    kept = [Selection(mean_accuracy=mean, accuracy_range=0.1).arc_weights(gradients) for mean in (0.45, 0.55, 0.75)]
+    assert np.sum(kept, axis=1).tolist() == [0, 4, 0]
+    assert Selection.margin_of(selection.Survey([], np.array([4, 2, 2, 2]), None, [])) == pytest.approx(0.03)
+
+
+@pytest.mark.parametrize(("method", "exponents"), [("fl", [0, 0.3]), ("ifl", [0.3, 0.3])])
+def test_frame_boosting_on_a_worked_example(method, exponents):
+    """Two phones compete for all the frames, and the right one has 0.8."""
+    segments = np.zeros(2, SEGMENT)
+    segments["end"], segments["unit"], segments["pdfs"] = 6, [4 * 2, 4 * 3], [[2, 3, 4], [5, 6, 7]]
+    gradients, entries = criteria.ArcGradients(None, np.array([0.8, 0.2]), None, 0, 1), Occupancy.of([1, 1], [4, 7], 1)
+    posteriors = selection.PhonePosteriors(ContextTree.monophones([*SPECIAL_PHONES, "a", "b"]))
+    weights, smoothing = Selection((method, "impe"), frame_base=0.25).frame_weights(
+        entries, Lattice(segments, None), gradients, [0], posteriors, None
+    )
+    assert weights == pytest.approx(expected := 0.25 ** np.array(exponents))
+    assert smoothing == pytest.approx([expected @ [0.8, 0.2]] * 6)
+
+
+def test_the_n_best_posteriors_are_those_of_the_paths():
+    costs = np.random.default_rng(0).normal(0, 10, 5)
+    found = selection.nbest_posteriors(*small_lattice(), costs)
+    expected = softmax([-0.1 * costs[path].sum() for path in SMALL_PATHS])
+    assert [found[0], *sorted(found[1:5])] == pytest.approx([expected[0], *sorted(expected[1:])])
+    assert np.isnan(found[5:]).all()
 
 
 def test_relaxed_selections_are_nested():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 from scipy import linalg
-from scipy.stats import norm, special_ortho_group
+from scipy.stats import entropy, norm, special_ortho_group
 
 from rtasr.acoustic.tree import LEFT, SPECIAL_PHONES, ContextTree
 from rtasr.ext.acoustic.discrete import DiscreteScorer
@@ -113,6 +113,13 @@ def test_splitting_recovers_a_planted_mixture_and_the_likelihood_never_falls():
     order = 32 + np.argsort(-mixtures.weights[32:48])[:3]
     np.testing.assert_allclose(mixtures.weights[order], [1 / 2, 1 / 3, 1 / 6], atol=0.01)
     np.testing.assert_allclose(mixtures.means[order], centers, atol=0.12)
+
+
+def test_a_frames_entropy_is_that_of_its_posteriors():
+    scorer = scorer_of(Mixtures.single(np.eye(5, DIMS), np.ones((5, DIMS)), np.ones(5, int)), np.zeros((3, DIMS)))
+    posteriors = Occupancy.of([0, 1, 1, 2, 2, 2], [2, 2, 3, 2, 3, 4], [1, 0.5, 0.5, 0.7, 0.2, 0.1])
+    expected = [0, 1, entropy([0.7, 0.2, 0.1], base=3)]
+    np.testing.assert_allclose(Accumulator(scorer).entropies(*posteriors), expected, atol=1e-5)
 
 
 def test_soft_tying_borrows_from_the_nearest_states():
