@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -66,7 +67,7 @@ ARM64 = "aarch64-linux-gnu-gcc -static"
 ARM32 = "arm-linux-gnueabihf-gcc -static -march=armv7-a -mfpu=neon -funsafe-math-optimizations -fno-associative-math"
 # For each build: its compiler, its emulator, the most lanes, and the kernels that it must then choose.
 BUILDS = {
-    "sse": ("cc", "", 4, "sse"),
+    "narrowest": ("cc", "", 4, "sse" if platform.machine() == "x86_64" else "neon"),
     "avx2": ("cc", "", 8, "avx2"),
     "avx512": ("cc", "", 16, "avx512"),
     "vnni": ("cc", "", 16, "avx512+dot"),
