@@ -8,10 +8,19 @@ from rtasr.language.compiler import WordAutomaton
 MOST_SUBSET_WORK = 1_500_000
 
 
+Arc = tuple[str, float, int]  # word, cost, next state
+
+
+def arc_pool() -> Callable[[Arc], Arc]:
+    """Gives one object for equal arcs. A list's arcs leave many states, so this saves most of the memory."""
+    pool: dict[Arc, Arc] = {}
+    return lambda arc: pool.setdefault(arc, arc)
+
+
 class Acceptor(NamedTuple):
     """State 0 is the start."""
 
-    arcs: list[list[tuple[str, float, int]]]  # for each state: word, cost, next state
+    arcs: list[list[Arc]]  # that leave each state
     finals: dict[int, float]
 
     @classmethod
@@ -76,12 +85,12 @@ def _determinised(acceptor: Acceptor, label: Callable[[str], str]) -> Acceptor |
     """By subsets, with a word and its cost as one label. None if that grows too large; the search manages without."""
     arcs, finals = acceptor
     labels = {word: label(word) for word in {word for leaving in arcs for word, _, _ in leaving}}
-    subsets, result, work = [frozenset([0])], Acceptor([], {}), 0
+    subsets, result, work, shared = list[tuple[int, ...]]([(0,)]), Acceptor([], {}), 0, arc_pool()
     numbers, allowed = {subsets[0]: 0}, min(MOST_SUBSET_WORK, 50_000 + 20 * sum(map(len, arcs)))
     for number, subset in enumerate(subsets):
         targets: dict[tuple[str, float], set[int]] = {}
         spellings: dict[str, str] = {}
-        for state in sorted(subset):
+        for state in subset:
             work += len(arcs[state])
             for word, cost, target in arcs[state]:
                 targets.setdefault((labels[word], cost), set()).add(target)
@@ -91,9 +100,9 @@ def _determinised(acceptor: Acceptor, label: Callable[[str], str]) -> Acceptor |
             return None
         leaving = []
         for (word, cost), states in targets.items():
-            if numbers.setdefault(reached := frozenset(states), len(subsets)) == len(subsets):
+            if numbers.setdefault(reached := tuple(sorted(states)), len(subsets)) == len(subsets):
                 subsets.append(reached)
-            leaving.append((spellings.get(word, word), cost, numbers[reached]))
+            leaving.append(shared((spellings.get(word, word), cost, numbers[reached])))
         result.arcs.append(leaving)
         if costs := [finals[state] for state in subset if state in finals]:
             result.finals[number] = min(costs)
@@ -105,6 +114,7 @@ def _merged(acceptor: Acceptor, start: int) -> Acceptor:
     arcs, finals = acceptor
     same: dict[int, int] = {}
     known: dict[object, int] = {}
+    labels: dict[Arc, int] = {}
     stack, entered = [(start, iter(arcs[start]))], {start}
     while stack:
         state, remaining = stack[-1]
@@ -115,15 +125,16 @@ def _merged(acceptor: Acceptor, start: int) -> Acceptor:
                 break
         else:
             stack.pop()
-            future = frozenset(
-                [
-                    (word, cost, -1 if target == state else same.get(target, target))
-                    for word, cost, target in arcs[state]
-                ]
-            )
-            same[state] = known.setdefault((future, finals.get(state), state == start), state)
+            onward = {
+                labels.setdefault((word, cost, -1 if target == state else same.get(target, target)), len(labels))
+                for word, cost, target in arcs[state]
+            }
+            same[state] = known.setdefault((finals.get(state), state == start, *sorted(onward)), state)
     numbers = {state: number for number, state in enumerate(reversed(known.values()))}
+    del known, labels
+    shared = arc_pool()
     result = [
-        list(dict.fromkeys([(word, cost, numbers[same[to]]) for word, cost, to in arcs[state]])) for state in numbers
+        list(dict.fromkeys([shared((word, cost, numbers[same[to]])) for word, cost, to in arcs[state]]))
+        for state in numbers
     ]
     return Acceptor(result, {numbers[state]: cost for state, cost in finals.items() if state in numbers})

@@ -88,12 +88,13 @@ class _Builder:
         self.junctions: dict[tuple[int, int], array[int]] = defaultdict(lambda: array("i"))  # (state, last): nodes
         self.variants: dict[tuple[int, int, Sequence[int]], list[tuple[tuple[int, int, int], tuple[int, ...]]]] = {}
         self.firsts = [tuple(sorted({entry.phones[0] for entry in leaving})) for leaving in entries]
-        self.lasts = [{SILENCE} for _ in entries]
+        self.lasts = [[SILENCE] for _ in entries]
+        if open_ended:
+            self.lasts[0] = list(self.anything)
         for leaving in entries:
             for entry in leaving:
-                self.lasts[entry.target].add(entry.phones[-1])
-        if open_ended:
-            self.lasts[0].update(self.anything)
+                if entry.phones[-1] not in self.lasts[entry.target]:
+                    self.lasts[entry.target].append(entry.phones[-1])
 
     def graph(self, stay: Array) -> Graph:
         sizes = (len(one.phones) + len(self.firsts[one.target]) // 2 for leaving in self.entries for one in leaving)

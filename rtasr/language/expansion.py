@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import inf
 from typing import Any
 
-from rtasr.language.automata import Acceptor
+from rtasr.language.automata import Acceptor, arc_pool
 from rtasr.language.expressions import (
     MOST_DEPTH,
     AnyOrder,
@@ -51,7 +51,7 @@ class Expansion:
 
     def acceptor(self) -> Acceptor:
         """Follows the empty arcs and joins pieces of text, from one end of a word to the next."""
-        result, numbers, states = Acceptor([], {}), {self.start: 0}, [self.start]
+        result, numbers, states, shared = Acceptor([], {}), {self.start: 0}, [self.start], arc_pool()
         for number, state in enumerate(states):
             result.arcs.append([])
             for (word, target), cost in self._words_from(state).items():
@@ -61,7 +61,7 @@ class Expansion:
                 if target not in numbers:
                     numbers[target] = len(states)
                     states.append(target)
-                result.arcs[number].append((_tidied(word), cost, numbers[target]))
+                result.arcs[number].append(shared((_tidied(word), cost, numbers[target])))
         return result
 
     def _spend(self, steps: int) -> None:

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 from rtasr.language.pronouncer import WILDCARD, is_sayable
@@ -65,6 +66,10 @@ class Reference:
     where: str  # file, line and rule, for messages
     resolve: Callable[[], "Expression"]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle: what it stands for, without the reader that found it."""
+        return vars(self) | {"resolve": partial(getitem, [self.resolve()], 0)}
+
 
 @dataclass(eq=False)
 class Symbol:
@@ -95,6 +100,9 @@ class Values:
 
     def __init__(self, entries: Iterable[Value]) -> None:
         self._entries = entries
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_entries": self.entries}
 
     @cached_property
     def entries(self) -> list[Value]:

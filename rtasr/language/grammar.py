@@ -101,6 +101,9 @@ class Grammar:
         words = text.split()
         return None if WILDCARD in words or (trace := self._matcher.best(words)) is None else written(trace)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_matcher"}
+
     @cached_property
     def _matcher(self) -> "Matcher":
         from rtasr.language.expressions import OneOrMore, Series, any_phrase

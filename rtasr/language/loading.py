@@ -123,7 +123,8 @@ class _Kept:
         )
 
     def automaton(self) -> WordAutomaton:
-        arcs = list(zip(*self.arcs.T.tolist(), self.costs.tolist(), strict=True))
+        pool: dict[tuple[int, int, float], tuple[int, int, float]] = {}
+        arcs = [pool.setdefault(arc, arc) for arc in zip(*self.arcs.T.tolist(), self.costs.tolist(), strict=True)]
         ends = np.cumsum(self.counts).tolist()
         return WordAutomaton(
             self.words,

@@ -23,7 +23,7 @@ class UnknownWord(ValueError):
 
 
 def is_sayable(token: str) -> bool:
-    return token.isalnum() or token == WILDCARD or bool(re.search(r"[^\W_]|[%&+@=°#$€£]", token))
+    return token.isalnum() or token == WILDCARD or bool(re.search(r"[^\W_]|[%&+@=°℃℉№#$€£]", token))
 
 
 def bare(token: str) -> str:

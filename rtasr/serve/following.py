@@ -1,6 +1,8 @@
 """Keeps a service listening for the house as it is now."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 from collections.abc import Callable
 
@@ -39,5 +41,13 @@ class HouseFollower:
             return
         self._house = house
         await asyncio.to_thread(lambda: self._service.set_target(self._grammar_of(house)))
+        _release_memory()
         counts = len(house.entities), len(house.areas), len(house.floors), len(house.triggers)
         log.info("the house has %d entities, %d names of areas, %d of floors and %d sentence triggers", *counts)
+
+
+def _release_memory() -> None:
+    """The last house and the work of compiling this one are tens of megabytes, which glibc would keep."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -1,3 +1,4 @@
+import pickle
 import re
 from itertools import product
 
@@ -324,3 +325,13 @@ def test_parse_takes_any_case_and_punctuation(jsgf):
     assert Grammar(["What’s the time?"]).parse("what's THE time") == (None, {})
     assert Grammar.loop(["Yes", "no"]).parse("no yes No") == (None, {})
     assert [Grammar(["lights on"]).parse(text) for text in ("lights", "light son", "lightson", "")] == [None] * 4
+
+
+def test_a_grammar_can_be_sent_to_another_process(write, jsgf):
+    for grammar, text in [
+        (Grammar.load(write("home.yaml", HOME)), "timer for two minutes"),
+        (jsgf("public <s> = (one | <who>) {x} [<s>];", who=["ann"]), "one ann"),
+        (Grammar.loop(["a", "b"]), "b a"),
+    ]:
+        meaning = grammar.parse(text)
+        assert pickle.loads(pickle.dumps(grammar)).parse(text) == meaning is not None
