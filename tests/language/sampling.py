@@ -1,3 +1,13 @@
+from importlib.metadata import version
+
+import pytest
+
+needs_the_oracle = pytest.mark.skipif(
+    tuple(map(int, version("hassil").split(".")[:2])) < (3, 13),
+    reason="older releases of hassil rank readings otherwise",
+)
+
+
 def random_sentence(grammar, random):
     """A walk through what the search would get."""
     automaton, state, words = grammar.automaton, 0, []

@@ -9,8 +9,9 @@ import pytest
 from hassil.sample import sample_intents
 
 from rtasr import Grammar
-from tests.language.sampling import can_hear, hassil_meaning, random_sentence
+from tests.language.sampling import can_hear, hassil_meaning, needs_the_oracle, random_sentence
 
+pytestmark = needs_the_oracle
 WORDS = ["turn", "lamp", "desk", "red", "go", "up", "the"]  # few, so that sentences are often ambiguous
 DOMAINS = ["light", "fan", "lock"]
 

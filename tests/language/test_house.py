@@ -7,7 +7,7 @@ from hassil.util import remove_punctuation
 from home_assistant_intents import get_intents
 
 from rtasr.language.house import Entity, House, house_grammar
-from tests.language.sampling import can_hear, hassil_meaning, random_sentence
+from tests.language.sampling import can_hear, hassil_meaning, needs_the_oracle, random_sentence
 
 NAMES = {
     "light": ["Desk Lamp", "lamp - left", "Den Light", "Wall (North)", "Gran’s Lamp", "Strip #3", "LEDs", "Spot 2"],
@@ -35,6 +35,7 @@ def grammar():
     return house_grammar(HOUSE)
 
 
+@needs_the_oracle
 def test_home_assistant_reads_what_we_send_as_we_did(grammar):
     """The lists and the call are those of its conversation agent."""
     values = {
