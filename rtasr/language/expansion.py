@@ -16,7 +16,9 @@ from rtasr.language.expressions import (
     OneOrMore,
     Reference,
     Series,
+    Slot,
     Tag,
+    Values,
     inside,
 )
 from rtasr.language.limits import MOST_WORDS
@@ -42,12 +44,16 @@ class Expansion:
         self._built: dict[tuple[Any, int], int] = {}
         self._open_rules: dict[str, int] = {}  # each with the state that follows it
         self._loops: dict[str, int] = {}  # where an open rule that has referred to itself begins
-        size = Sizes().of(expression)
-        if max(size.least, (size.own + size.end) / SHARING) > MOST_WORDS:
-            raise GrammarError(f"{source}: the grammar is too large: it expands to over {MOST_WORDS:,} spoken words")
+        self._lists: dict[tuple[Values, int], int] = {}  # where each list begins, for each state that follows it
+        size = (sizes := Sizes()).of(expression)
+        self._check_words(max(size.least, (size.own + size.end) // SHARING))
         self._steps_left = min(FREE_STEPS + STEPS_PER_WORD * (size.own + size.end), MOST_STEPS)
         self.start = self._build(expression, self._state((" ", 0.0, _ACCEPT)), 0)
-        del self._numbers, self._built
+        # The phrases of lists are most of the work, so they are counted before any is built.
+        self._check_words(sum(sizes.known[values.said].least for values, _ in self._lists))
+        for (values, after), state in self._lists.items():
+            self.arcs[state] = (("", 0.0, self._build(values.said.items[0], after, 0)),)
+        del self._numbers, self._built, self._lists
 
     def acceptor(self) -> Acceptor:
         """Follows the empty arcs and joins pieces of text, from one end of a word to the next."""
@@ -64,6 +70,12 @@ class Expansion:
                 result.arcs[number].append(shared((_tidied(word), cost, numbers[target])))
         return result
 
+    def _check_words(self, count: int) -> None:
+        if count > MOST_WORDS:
+            raise GrammarError(
+                f"{self.source}: the grammar is too large: it expands to over {MOST_WORDS:,} spoken words"
+            )
+
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
@@ -76,7 +88,7 @@ class Expansion:
             self.arcs.append(arcs)
         return number
 
-    def _loop_state(self) -> int:
+    def _blank_state(self) -> int:
         """Its arcs are not known yet."""
         self.arcs.append(())
         return len(self.arcs) - 1
@@ -105,10 +117,15 @@ class Expansion:
             self._spend(len(item.items))
             weighted = zip(item.items, item.costs or [0.0] * len(item.items), strict=True)
             return self._state(*dict.fromkeys([("", cost, self._build(part, after, depth)) for part, cost in weighted]))
+        if isinstance(item, Slot):
+            if (item.values, after) not in self._lists:
+                self._lists[item.values, after] = self._blank_state()
+            templates = [self._build(template, after, depth) for template in item.values.said.items[1:]]
+            return self._state(*[("", 0.0, state) for state in [self._lists[item.values, after], *templates]])
         if isinstance(item, AnyOrder):
             return self._any_order(item.items, after, depth)
         if isinstance(item, OneOrMore):
-            again = self._loop_state()
+            again = self._blank_state()
             first = self._build(item.item, again, depth)
             self.arcs[again] = ("", 0.0, after), ("", 0.0, first)
             return first
@@ -134,7 +151,7 @@ class Expansion:
                     f"{reference.where}: {name.rpartition('|')[2]} refers to itself other than at its end"
                 )
             if name not in self._loops:
-                self._loops[name] = self._loop_state()
+                self._loops[name] = self._blank_state()
             return self._loops[name]
         outer, self.where, self._open_rules[name] = self.where, reference.where, after
         first = self._build(reference.resolve(), after, depth)

@@ -157,14 +157,12 @@ def optional(item: Expression) -> Expression:
 
 
 def inside(item: Expression) -> Expression:
-    """What is said for a rule, a loop, a slot, a symbol or a wildcard."""
+    """What is said for a rule, a loop, a symbol or a wildcard."""
     match item:
         case Reference():
             return item.resolve()
         case OneOrMore():
             return item.item
-        case Slot():
-            return item.values.said
         case Symbol():
             return item.said
     assert isinstance(item, Wildcard)

@@ -199,7 +199,7 @@ class _Scope:
         if name in self.rules:
             return
         if name not in HOME_LISTS or "the" not in self.rules:
-            raise GrammarError(f"{where}: <{name}> is not defined")
+            raise GrammarError(f"{where}: <{name}> is not defined; define it, or load the grammar that has it too")
         self.rules[name] = f"[<the>] {{{name}}}"
         self.shared.warn(
             "<%s> is taken as `%s`; newer releases of Home Assistant lack that rule, so define it",
@@ -213,7 +213,7 @@ class _Scope:
         if name in self.lists or name in lists.given:
             return
         if name not in HOME_LISTS or not set(lists.given) & set(HOME_LISTS):
-            raise GrammarError(f"{where}: the list {{{name}}} is not defined; define it, or give it at run time")
+            raise GrammarError(f"{where}: the list {{{name}}} is not defined; give it, or a grammar that has it")
         self.shared.warn("the list %r is not given, so the sentences that need it are left out", name)
 
     def _rule(self, name: str, kind: type[str]) -> Expression:

@@ -45,6 +45,7 @@ def test_a_list_of_phrases_with_no_end():
         ("ranges.json", hassil(*(f"go {{{n}..{n + 19_000}:n}}" for n in range(100)))),
         ("series.json", hassil("{a} " * 50, lists={"a": {"values": WORDS}})),
         ("wide.json", hassil(*(f"{word} {{a}} {word}" for word in WORDS[:500]), lists={"a": {"values": WORDS}})),
+        ("near.json", hassil(*(f"{{a}} {word}" for word in WORDS[:45]), lists={"a": {"values": WORDS}})),
         ("long.yaml", hassil(*(f"go to {word}" for word in WORDS * 14))),
         ("aliases.yaml", "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))),
     ],
