@@ -1,6 +1,7 @@
 """Audio from files, in any format that libsndfile reads, and from pipes. It comes as blocks of 16 kHz mono."""
 
 import io
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ class _Decoder(soundfile.SoundFile):
     def __init__(self, source: IO[bytes]) -> None:
         self.source = source
         try:
-            super().__init__(source if isinstance(source, io.BytesIO) else source.fileno(), closefd=False)
+            # A descriptor of its own, since some versions of libsndfile close it on failure whatever they are told.
+            super().__init__(source if isinstance(source, io.BytesIO) else os.dup(source.fileno()))
         except soundfile.LibsndfileError as error:
             cause = error.error_string.rstrip(".")
             raise ValueError(f"not audio, truncated, or of another format ({cause}); {HOW_TO_CONVERT}") from None

@@ -8,68 +8,44 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
-from tests.helpers import RATE, command, phrase_options, run, scene, takes
+import rtasr
+from rtasr.audio.mixing import speech_power
+from tests.helpers import PHRASES, RATE, command, phrase_options, run, said, scene, takes, texts
+from tools.sound_server import new_room
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-class Room:
-    def __init__(self, folder):
-        self.folder = folder
-        self.env = os.environ | {
-            "XDG_RUNTIME_DIR": folder,
-            "PULSE_STATE_PATH": folder,
-            "PULSE_SERVER": f"unix:{folder}/socket",
-        }
+def say(room, *parts):
+    assert room.play(scene(0.4, *parts, 0.7)).wait(60) == 0
 
-    def plug_in(self):
-        modules = [
-            f"module-native-protocol-unix auth-anonymous=1 socket={self.folder}/socket",
-            "module-null-sink rate=48000 channels=2 norewinds=1",
-        ]
-        self.server = subprocess.Popen(
-            ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={one}" for one in modules)],
-            env=self.env,
-            stderr=subprocess.DEVNULL,
-        )
-        while subprocess.run(["pactl", "info"], env=self.env, capture_output=True, check=False).returncode:
-            assert self.server.poll() is None
-            time.sleep(0.05)
 
-    def unplug(self):
-        self.server.terminate()
-        self.server.wait()
+def wait_for_a_recorder(room):
+    """PortAudio opens each device for a moment as it lists them."""
+    seen, deadline = [], time.monotonic() + 30
+    while len(seen) < 4 or not seen[-1] or len(set(seen[-4:])) > 1:
+        assert time.monotonic() < deadline
+        seen.append(room.pactl("list", "short", "source-outputs"))
+        time.sleep(0.1)
 
-    def wait_for_a_recorder(self):
-        """PortAudio opens each device for a moment as it lists them."""
-        seen, deadline = [], time.monotonic() + 30
-        while len(seen) < 4 or not seen[-1] or len(set(seen[-4:])) > 1:
-            assert time.monotonic() < deadline
-            seen.append(subprocess.check_output(["pactl", "list", "short", "source-outputs"], env=self.env))
-            time.sleep(0.1)
 
-    def say(self, *parts):
-        soundfile.write(f"{self.folder}/said.wav", scene(0.4, *parts, 0.7), RATE)
-        subprocess.run(["paplay", f"{self.folder}/said.wav"], env=self.env, check=True)
-
-    @contextmanager
-    def start(self, arguments, **options):
-        with subprocess.Popen(
-            arguments, **{"env": self.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0} | options
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+@contextmanager
+def start(room, arguments, **options):
+    defaults = {"env": room.env, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(arguments, **defaults | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def line(pipe):
@@ -77,19 +53,11 @@ def line(pipe):
     return pipe.readline().decode()
 
 
-@contextmanager
-def new_room():
+@pytest.fixture
+def room():
     if not shutil.which("pulseaudio"):
         assert not os.environ.get("RTASR_CI")
         pytest.skip("needs pulseaudio, pulseaudio-utils, libasound2-plugins and libportaudio2")
-    with tempfile.TemporaryDirectory() as folder:
-        (made := Room(folder)).plug_in()
-        yield made
-        made.unplug()
-
-
-@pytest.fixture
-def room():
     with new_room() as made:
         yield made
 
@@ -111,23 +79,23 @@ def test_unplugging_the_microphone_leaves_the_programs_other_streams_alone(room,
         lines = [f'pcm.{name} {{ type pulse server "{one.env["PULSE_SERVER"]}" }}' for name, one in cards.items()]
         alsa = write("asound.conf", "\n".join([*lines, "pcm.default { type null }", "pcm.dmix { type null }"]))
         env = room.env | {"ALSA_CONFIG_PATH": str(alsa)}
-        with room.start([sys.executable, "-c", PLAYS_AND_LISTENS], env=env) as process:
+        with start(room, [sys.executable, "-c", PLAYS_AND_LISTENS], env=env) as process:
             assert line(process.stdout) == "started\n"
-            room.wait_for_a_recorder()
+            wait_for_a_recorder(room)
             room.unplug()
             assert line(process.stdout) == "audio lost True\n"
             room.plug_in()
-            room.wait_for_a_recorder()
-            room.say("lights on")
+            wait_for_a_recorder(room)
+            say(room, "lights on")
             while (heard := line(process.stdout)) != "lights on True\n":
                 assert heard.endswith("True\n")
 
 
 def test_listen_hears_survives_unplugging_and_stops_at_ctrl_c(room):
     assert "pulse" in run("devices", env=room.env)[1]
-    with room.start(command("listen", "--device", "pulse", "--json", *phrase_options())) as process:
+    with start(room, command("listen", "--device", "pulse", "--json", *phrase_options())) as process:
         assert line(process.stderr).startswith("listening on pulse")
-        room.say("open the door")
+        say(room, "open the door")
         assert json.loads(line(process.stdout))["text"] == "open the door"
         room.unplug()
         while "audio lost" not in line(process.stderr):
@@ -135,7 +103,7 @@ def test_listen_hears_survives_unplugging_and_stops_at_ctrl_c(room):
         room.plug_in()
         while "is back" not in line(process.stderr):
             pass
-        room.say("lights off")
+        say(room, "lights off")
         assert json.loads(line(process.stdout))["text"] == "lights off"
         process.send_signal(signal.SIGINT)
         assert process.wait(10) == 130
@@ -145,9 +113,9 @@ def test_listen_hears_survives_unplugging_and_stops_at_ctrl_c(room):
 
 def test_a_terminal_shows_the_meter_the_partial_text_and_rejections(room):
     screen, terminal = pty.openpty()
-    with room.start(command("listen", *phrase_options()), stderr=terminal) as process:
+    with start(room, command("listen", *phrase_options()), stderr=terminal) as process:
         shown = os.read(screen, 999)
-        (talker := threading.Thread(target=room.say, args=("banana", 1, "play some music"))).start()
+        (talker := threading.Thread(target=say, args=(room, "banana", 1, "play some music"))).start()
         deadline = time.monotonic() + 30
         while select.select([screen, process.stdout], [], [], 30)[0] == [screen] and time.monotonic() < deadline:
             shown += os.read(screen, 9999)  # a terminal that nobody reads would block the program
@@ -157,10 +125,10 @@ def test_a_terminal_shows_the_meter_the_partial_text_and_rejections(room):
 
 
 def test_enrolling_from_the_microphone(room, tmp_path):
-    with room.start(command("enroll", "окно", "--templates", tmp_path / "w", "--takes", 2)) as process:
+    with start(room, command("enroll", "окно", "--templates", tmp_path / "w", "--takes", 2)) as process:
         for take in takes("window")[:2]:
             assert line(process.stderr).startswith("say 'окно'")
-            room.say(take)
+            say(room, take)
         assert process.wait(20) == 0
     soundfile.write(tmp_path / "new.wav", scene(0.5, takes("window")[3], 0.5), RATE)
     assert run("decode", tmp_path / "new.wav", "--templates", tmp_path / "w")[1] == "окно\n"
@@ -174,8 +142,26 @@ def test_enrolling_from_the_microphone(room, tmp_path):
     ],
 )
 def test_the_live_examples(room, example, speech, output):
-    with room.start([sys.executable, "-u", EXAMPLES / example]) as process:
+    with start(room, [sys.executable, "-u", EXAMPLES / example]) as process:
         line(process.stdout)
-        room.wait_for_a_recorder()
-        room.say(1, *speech)
+        wait_for_a_recorder(room)
+        say(room, 1, *speech)
         assert output in line(process.stdout)
+
+
+def test_with_an_echo_canceller_it_hears_the_user_over_its_own_voice_and_not_itself(room):
+    echo = np.random.default_rng(0).normal(0, 0.03, 2400) * np.exp(-np.arange(2400) / 400)
+    room.add_loudspeaker(np.r_[1, echo].astype("f4"))
+    talk = said("the train to the city was late again this morning", "ljspeech")
+    own = scene(said("hey computer lights off", "ljspeech"), 0.6, talk, 0.3)
+    user = scene(2.6, "hey computer", 0.3, "lights on", 0.8) / 4
+    own *= (
+        speech_power(user) / speech_power(room.recorded({"speaker": own[: 2 * RATE] / 20}, "room.monitor")[0])
+    ) ** 0.5 / 20
+    room.cancel_echo()
+    recognizer = rtasr.Recognizer(PHRASES, wake="hey computer")
+    for _ in range(15):  # it must first learn the room, and learn again whenever a busy machine drops a block
+        raw, cancelled = room.recorded({"spoken": own, "room": user}, "room.monitor", "heard")
+        if texts(recognizer, cancelled) == ["lights on"]:
+            break
+    assert texts(recognizer, cancelled) == ["lights on"] and "lights off" in texts(recognizer, raw)

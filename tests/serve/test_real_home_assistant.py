@@ -94,6 +94,7 @@ def test_speech_runs_a_house_that_changes(serve, home):
 
     home.say("turn on the kitchen light")
     assert home.states()[KITCHEN] == "on" != home.states()[PORCH]
+    assert home.say("make it warmer") == "Warming up"
     assert home.say("the train to the city was late again this morning") == "stt-no-text-recognized"
 
     home.say("kitchen light", 0.5, "off")  # the first half alone would turn it on
