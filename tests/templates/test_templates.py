@@ -102,7 +102,7 @@ def test_each_pruning_saves_work_and_keeps_the_word(pruning):
     for options in ({}, pruning):
         recognizer = Recognizer(enrolled(**{"keep": None, "beam": None} | options))
         assert texts(recognizer, new_take("radio")) == ["radio"]
-        visited.append(recognizer._commands.dtw.visited)
+        visited.append(recognizer.dialogue.commands.dtw.visited)
     assert visited[1] < 0.98 * visited[0]
 
 
@@ -178,6 +178,6 @@ def test_an_enrolled_word_wakes_a_grammar(model, gap):
 def test_recognizers_share_the_prepared_words_until_they_change():
     templates = enrolled(["kitchen", "radio"])
     first, second = Recognizer(templates), Recognizer(templates)
-    assert first._commands.templates is second._commands.templates
+    assert first.dialogue.commands.templates is second._commands.templates
     templates.remove("radio")
     assert texts(first, new_take("radio")) == ["radio"] and texts(Recognizer(templates), new_take("radio")) == []
