@@ -102,6 +102,16 @@ def music(length: int, random: Generator) -> Array:
     return unit_power(unit_power(sound[:length]) + drums * random.uniform(0, 3))
 
 
+def alarm(length: int, random: Generator) -> Array:
+    """A timer, a ring tone or a doorbell: a few notes, held or struck, over and over."""
+    timbre, size = random.random(5) / np.arange(1, 6) ** random.uniform(0.5, 3), int(RATE * random.uniform(0.06, 0.5))
+    pitches = np.exp(random.uniform(np.log(300), np.log(3000))) * 2 ** (random.integers(-5, 8, 6) / 12)
+    decay = random.uniform(0.04, 0.4) * RATE if random.random() < 0.6 else np.inf
+    envelope = np.exp(-np.arange(size) / decay) * (np.arange(size) < size * random.choice([0.5, 0.8, 1, 1]))
+    notes = [_tone(pitch, size, timbre) * envelope for pitch in pitches[: random.integers(1, 7)]]
+    return unit_power(np.resize(np.concatenate([*notes, np.zeros(size * random.choice([0, 0, 1, 3]))]), length))
+
+
 def babble(length: int, speech: Sequence[Array], random: Generator) -> Array:
     voices = [
         np.concatenate([speech[i] for i in random.integers(len(speech), size=4)])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
@@ -41,21 +42,24 @@ def occupancies(likelihoods: Tensor, repeats: int, start: Tensor, onward: Move, 
 class DenominatorGraph:
     """Every sequence of pdfs, weighted by how they follow each other in `paths`, and timed as the search times them."""
 
-    def __init__(self, paths: Iterable[Array], stay: Array) -> None:
-        counts = np.zeros((len(stay), len(stay)), "f4")
-        for pdfs in paths:
-            np.add.at(counts, (pdfs[:-1], pdfs[1:]), pdfs[:-1] != pdfs[1:])
+    def __init__(self, paths: Iterable[Array], stay: Array, device: str = "cpu") -> None:
+        pairs = np.concatenate([np.array([pdfs[:-1], pdfs[1:]])[:, pdfs[:-1] != pdfs[1:]] for pdfs in paths], axis=1)
+        counts = sparse.csr_array((np.ones(pairs.shape[1], "f4"), tuple(pairs)), shape=(len(stay), len(stay)))
+        # moves[i, j] = P(j | i leaves) (P(i leaves) / P(i stays))^SCALE; the self-loop's cost is in the likelihoods
         leave = ((1 - stay) / stay) ** SCALE / np.maximum(counts.sum(axis=1), 1)
-        moves = torch.from_numpy(counts * leave[:, None] + np.eye(len(stay), dtype="f4"))
-        self.start = torch.from_numpy((counts.sum(axis=0) + 1) / counts.sum())[:, None]
+        moves = (sparse.diags_array(leave) @ counts + sparse.eye_array(len(stay))).astype("f4")
+        self.start = torch.tensor((counts.sum(axis=0) + 1) / counts.sum(), dtype=torch.float32, device=device)[:, None]
         self.log_stay = np.log(stay)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse")  # that they are in beta
-            self._onward, self._back = moves.T.to_sparse_csr(), moves.to_sparse_csr()
+            self._onward, self._back = (
+                torch.sparse_csr_tensor(one.indptr, one.indices, one.data, one.shape, device=device)
+                for one in (moves.T.tocsr(), moves.tocsr())
+            )
 
     def posteriors(self, outputs: Tensor, log_priors: Array, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Of the pdfs: given the labels (frames, chunks), and among all sequences."""
-        scores = (outputs + torch.from_numpy(self.log_stay - log_priors)[:, None]).mul_(SCALE)
+        scores = (outputs + outputs.new_tensor(self.log_stay - log_priors)[:, None]).mul_(SCALE)
         likelihoods = scores.sub_(scores.amax(1, keepdim=True)).exp_()
         right = _given_labels(likelihoods, labels)
         likelihoods.addcmul_(likelihoods, right, value=-BOOST)
@@ -71,14 +75,14 @@ class DenominatorGraph:
 
 def _given_labels(likelihoods: Tensor, labels: Tensor) -> Tensor:
     """The states are the runs of equal labels, in their order."""
-    frames = torch.arange(len(labels))
+    frames = torch.arange(len(labels), device=labels.device)
     runs = (labels.diff(dim=0, prepend=labels[:1]) != 0).cumsum(0)
-    states = torch.arange(int(runs.max()) + 1)[:, None]
-    pdfs = torch.zeros(len(states), labels.shape[1], dtype=torch.int64).scatter_(0, runs, labels)
+    states = torch.arange(int(runs.max()) + 1, device=labels.device)[:, None]
+    pdfs = labels.new_zeros(len(states), labels.shape[1]).scatter_(0, runs, labels)
     pdfs = pdfs.expand(len(likelihoods), -1, -1)
     first, last = (runs[(frames + shift).clamp(0, len(labels) - 1), None] for shift in (-TOLERANCE, TOLERANCE))
     own = likelihoods.gather(1, pdfs).repeat_interleave(FRAMES_PER_STEP, 0) * ((states >= first) & (states <= last))
-    shares = occupancies(own, 1, torch.ones(1), _next_state, lambda values: _next_state(values.flip(0)).flip(0))
+    shares = occupancies(own, 1, own.new_ones(1), _next_state, lambda values: _next_state(values.flip(0)).flip(0))
     return torch.zeros_like(likelihoods).scatter_add_(1, pdfs, shares.unflatten(0, (-1, FRAMES_PER_STEP)).mean(1))
 
 

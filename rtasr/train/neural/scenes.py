@@ -1,0 +1,147 @@
+"""The second pass's training examples: a few words as it would be handed them, at home. They need no PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.acoustic.tree import SILENCE, ContextTree
+from rtasr.acoustic.utterance import utterance_inputs
+from rtasr.audio.manifest import Utterance
+from rtasr.audio.samples import RATE
+from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
+from rtasr.ext.features.frontend import FrontEnd
+from rtasr.features.config import FeatureConfig
+from rtasr.storage import Array
+from rtasr.train.corpus import sounds
+from rtasr.train.corpus.augment import Augmenter, Conditions
+from rtasr.train.corpus.shards import Shard
+
+# In frames.
+PAUSE = 8
+KEPT_SILENCE = 12  # of the recording's own, on each side of a piece
+LENGTHS = (45, 500)  # of a piece, drawn evenly on a log scale
+LONGEST = 4096
+FADE = 48  # samples
+SHUFFLED_SHARE = 0.15  # of the utterances have their words said in another order, so the text cannot be learned
+TRIMMED_SHARE = 0.07  # of the examples have no margins
+EMPTY_SHARE = 0.04  # have no speech
+STRETCHED_SHARE = 0.5
+
+
+class Piece(NamedTuple):
+    samples: Array
+    pdfs: Array  # of each frame
+
+
+class Example(NamedTuple):
+    inputs: Array  # (steps, size)
+    pdfs: Array  # (steps, frames)
+
+
+def home_conditions(conditions: Conditions) -> Conditions:
+    return replace(conditions, snr=(-2, 22), noisy_share=0.7, babbles=7, room_share=0.4, dry_share=0.6, at_home=True)
+
+
+def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, model: "_Maker") -> Iterator[Piece]:
+    """Cuts an aligned utterance between words, at pauses where it can. `marks` is (phones, 4)."""
+    random, spoken = model.random, np.flatnonzero(units)
+    lasts = np.flatnonzero(ends_word)
+    firsts = spoken[np.searchsorted(spoken, np.append(0, lasts[:-1] + 1))]
+    starts, ends = marks[firsts, 0], marks[lasts, -1]
+    paused = np.append(starts[1:] - ends[:-1] >= PAUSE, True)
+    shuffled, cuts = random.random() < SHUFFLED_SHARE, [0]
+    while cuts[-1] < len(lasts):
+        wanted = random.uniform(25, 70) if shuffled else np.exp(random.uniform(*np.log(LENGTHS)))
+        lengths = ends[cuts[-1] :] - starts[cuts[-1]]
+        cuts.append(cuts[-1] + 1 + int((np.abs(np.log(lengths / wanted)) - 0.7 * paused[cuts[-1] :]).argmin()))
+    parts = [model.cut(samples, units, marks, firsts[first], lasts[end - 1] + 1) for first, end in pairwise(cuts)]
+    if not shuffled:
+        yield from parts
+        return
+    order = random.permutation(len(parts))
+    for first in range(0, len(parts), 4):
+        yield Piece(*map(np.concatenate, zip(*(parts[place] for place in order[first : first + 4]), strict=True)))
+
+
+class _Maker:
+    def __init__(self, features: FeatureConfig, tree: ContextTree, augmenter: Augmenter) -> None:
+        self.step, self.walker, self.augmenter, self.random = features.step, tree.walker(), augmenter, augmenter.random
+        self.front, self.to_bands = FrontEnd(features, LONGEST), features.transform().T.astype("f4")
+        self.overlap = features.length - features.step
+
+    def cut(self, samples: Array, units: Array, marks: Array, first: int, end: int) -> Piece:
+        """Phones [first, end), labelled as the search would label them if they stood alone."""
+        own, start, stop = units[first:end], marks[first, 0], marks[end - 1, -1]
+        phones = np.pad(own >> 2, 1, constant_values=SILENCE)
+        pdfs = np.repeat(self.walker.many(phones[:-2], own, phones[2:]), np.diff(marks[first:end]).ravel())
+        before, after = (
+            min(marks[place, -1] - marks[place, 0], KEPT_SILENCE) if 0 <= place < len(units) and not units[place] else 0
+            for place in (first - 1, end)
+        )
+        heard = samples[self.overlap // 2 :][(start - before) * self.step : (stop + after) * self.step].copy()
+        heard[:FADE] *= np.linspace(0, 1, FADE, dtype="f4")
+        heard[-FADE:] *= np.linspace(1, 0, FADE, dtype="f4")
+        return Piece(heard, np.pad(pdfs.astype("i2"), (before, after)))
+
+    def spoken(self, piece: Piece) -> Example:
+        random, (samples, pdfs) = self.random, piece
+        margins = random.uniform(0.05, 0.4), random.uniform(0.05, 0.3 if random.random() < 0.6 else 0.8)
+        if random.random() < TRIMMED_SHARE:
+            first, end = np.flatnonzero(pdfs)[[0, -1]] + random.integers(-2, 3, 2) * (len(pdfs) > 30) + [0, 1]
+            first, margins = max(first, 0), (0.0, 0.0)
+            samples, pdfs = samples[first * self.step : end * self.step], pdfs[first:end]
+        version = self.augmenter(samples, margins)
+        # Commands are said more slowly than books are read, and a voice played faster should not seem hurried.
+        stretch = np.exp(random.uniform(-0.1, 0.35)) if random.random() < STRETCHED_SHARE else 1
+        inputs, frames = self.inputs(version.samples, stretch * max(1, version.speed - 0.12))
+        places = (((frames * self.step + self.overlap // 2 - version.lead) / self.step + 0.5) * version.speed) // 1
+        return Example(inputs, np.pad(pdfs, 1).take(places.astype(int) + 1, mode="clip"))
+
+    def empty(self) -> Example:
+        random, length = self.random, int(self.random.uniform(0.5, 2) * RATE)
+        made = self.augmenter.made[:11]  # those with no voices in them
+        noise = sounds.excerpt(made[random.integers(len(made))], length, random)
+        if random.random() < 0.75:
+            source = self.augmenter.tune if random.random() < 0.4 else self.augmenter.voiceless_noise
+            noise = source(length) + noise * np.float32(10 ** random.uniform(-3, -1))
+        inputs, frames = self.inputs(noise, 1)
+        return Example(inputs, np.zeros(frames.shape, "i2"))
+
+    def inputs(self, samples: Array, stretch: float) -> tuple[Array, Array]:
+        """And the frame of the recording that stands in each place of each step."""
+        self.front.reset()
+        self.front.feed(samples[: (LONGEST - 1) * self.step].astype("f4", copy=False))
+        cepstra, levels, silent = self.front.frames.arrays()
+        frames = (np.arange(max(1, int(len(levels) * stretch))) / stretch).astype(int)
+        inputs = utterance_inputs(
+            (cepstra[:, : len(self.to_bands)] @ self.to_bands)[frames], levels[frames], silent[frames]
+        )
+        return inputs.astype("f2"), frames.take(np.arange(len(inputs) * FRAMES_PER_STEP), mode="clip").reshape(
+            len(inputs), -1
+        )
+
+
+def make_examples(
+    job: tuple[Shard, Sequence[Utterance]],
+    features: FeatureConfig,
+    tree: ContextTree,
+    conditions: Conditions,
+    seed: int,
+) -> list[Example]:
+    """One new version of all of a shard's speech."""
+    shard, utterances = job
+    audio, alignments = [utterance.audio() for utterance in utterances], shard.alignments()
+    random = np.random.default_rng([shard.number, 3000 + seed])
+    maker, found = _Maker(features, tree, Augmenter(home_conditions(conditions), audio, random)), []
+    for samples, (first, end) in zip(audio, pairwise(alignments.bounds), strict=True):
+        if end > first:
+            units, words, marks = (part[first:end] for part in (alignments.units, alignments.words, alignments.marks))
+            for piece in pieces(samples, units, words >= 0, marks, maker):
+                if len(piece.pdfs) >= 15 and np.ptp(piece.samples) > 0:
+                    found.append(maker.spoken(piece))
+                if random.random() < EMPTY_SHARE:
+                    found.append(maker.empty())
+    return found
