@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtasr.acoustic.model import Model
-    from rtasr.events import Alternative, Event, Word
+    from rtasr.events import Alternative, Doubt, Event, Word
     from rtasr.language.advice import check
     from rtasr.language.arpa import LanguageModel
     from rtasr.language.grammar import Grammar, Keywords
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Alternative", "Event", "Grammar", "Keywords", "LanguageModel", "Model", "Recognizer", "Templates", "Word",
-    "align", "check", "transcribe",
+    "Alternative", "Doubt", "Event", "Grammar", "Keywords", "LanguageModel", "Model", "Recognizer", "Templates",
+    "Word", "align", "check", "transcribe",
 ]  # fmt: skip
 _MODULES = {
     "acoustic.model": ["Model"],
-    "events": ["Alternative", "Event", "Word"],
+    "events": ["Alternative", "Doubt", "Event", "Word"],
     "language.advice": ["check"],
     "language.arpa": ["LanguageModel"],
     "language.grammar": ["Grammar", "Keywords"],

@@ -1,21 +1,25 @@
 """Joins the stages: samples in, events out."""
 
 from collections.abc import AsyncIterator, Generator, Iterable
+from functools import partial
 from threading import RLock
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rtasr.acoustic.model import Model
 from rtasr.audio.samples import RATE, Converter, check_rate, to_mono
 from rtasr.events import Event
+from rtasr.ext.stream.loop import Lane
 from rtasr.language.compiled import compile_target
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.pronouncer import UserLexicon
-from rtasr.search.decoder import Decoder
+from rtasr.search.decoder import Decoder, Searcher
+from rtasr.search.second_pass import second_pass
+from rtasr.search.skipping import skip_graph
 from rtasr.storage import StrPath, require
 from rtasr.stream.commands import CommandListener
-from rtasr.stream.dialogue import Dialogue, new_stream
+from rtasr.stream.dialogue import Dialogue, new_lane, new_stream
 from rtasr.stream.keywords import KeywordListener
 from rtasr.stream.listener import Listener
 
@@ -25,6 +29,12 @@ if TYPE_CHECKING:
 
 Target: TypeAlias = "Iterable[str] | Grammar | Keywords | Templates | LanguageModel"
 Device: TypeAlias = int | str | None
+
+
+class _Lane(NamedTuple):
+    lane: Lane
+    decoder: Decoder
+    second: Searcher
 
 
 class Recognizer:
@@ -39,6 +49,8 @@ class Recognizer:
     lexicon: extra pronunciations, as a file or as {"word": "PH PH ..."}.
     pause: seconds of quiet that end a command which could go on.
     preset: "small" saves CPU on the smallest boards, for some accuracy.
+    keywords: words, or Templates, that fire at any time beside the target, with no wake word.
+    skip: courtesy and hesitation that a command may have anywhere, in place of the model's own list.
 
     Raises ValueError for a word that it cannot pronounce, a damaged model, or an option out of range.
     """
@@ -56,6 +68,8 @@ class Recognizer:
         lexicon: UserLexicon | None = None,
         pause: float | None = None,
         preset: str | None = None,
+        keywords: "str | Iterable[str] | Keywords | Templates | None" = None,
+        skip: Iterable[str] | None = None,
     ) -> None:
         check_rate(sample_rate)
         require(0 <= threshold <= 1, f"the threshold must be from 0 to 1, not {threshold}")
@@ -65,9 +79,17 @@ class Recognizer:
         self.model, self.guessed = _one_model(model), dict[str, list[str]]()
         self._lexicon, self._pause = lexicon, pause
         self._converter = Converter(sample_rate)
-        self._stream, self._decoder = new_stream(self.model), Decoder(self.model, compensation, preset)
-        waker = None if wake is None else self._listener_for([wake] if isinstance(wake, str) else wake, True)
-        self.dialogue = Dialogue(self._stream, self._listener_for(target), threshold, waker, wake_timeout)
+        self._stream, self._lanes = new_stream(self.model), list[_Lane]()
+        self._compensation, self._preset, self._skip = compensation, preset, _phrases(skip, "skip")
+        self._commands = self._new_lane()
+        spotters = [
+            None
+            if given is None
+            else self._listener_for([given] if isinstance(given, str) else given, self._new_lane(), True)
+            for given in (wake, keywords)
+        ]
+        commands = self._listener_for(target, self._commands)
+        self.dialogue = Dialogue(self._stream, commands, threshold, spotters[0], wake_timeout, spotters[1])
 
     @property
     def threshold(self) -> float:
@@ -96,14 +118,22 @@ class Recognizer:
     def reset(self) -> None:
         """Forgets all that was heard, the noise and the channel too."""
         with self._lock:
-            self._decoder.reset()
+            for place in self._lanes:
+                place.decoder.reset()
             self._restart()
 
     def set_target(self, target: Target) -> None:
         """Listens for something else from now on, and keeps what it knows of the noise and the channel."""
-        listener = self._listener_for(target)
+        listener = self._listener_for(target, self._commands)
         with self._lock:
             self.dialogue.set_commands(listener)
+
+    def ask(self, target: Target, timeout: float = 5.0) -> None:
+        """Listens once for `target`, with no wake word. After one final or rejected event, all is as before."""
+        require(0 < timeout < 1e6, f"the timeout must be a positive number of seconds, not {timeout}")
+        listener = self._listener_for(target, self._commands)
+        with self._lock:
+            self.dialogue.ask(listener, timeout)
 
     def pause(self) -> None:
         """Hears silence until `resume`, as while the device speaks. Times keep running. Any thread may call it."""
@@ -121,12 +151,19 @@ class Recognizer:
                 yield from session.poll()
 
     def listen_for(
-        self, timeout: float | None = None, device: Device = None, channel: int | None = None
+        self,
+        timeout: float | None = None,
+        device: Device = None,
+        channel: int | None = None,
+        *,
+        target: "Target | None" = None,
     ) -> Event | None:
-        """The next command from a microphone, or None after `timeout` seconds."""
+        """The next command from a microphone, or None after `timeout` seconds. With `target`, the answer to `ask`."""
         from rtasr.live import Session
 
         with Session(self, device, channel) as session:
+            if target is not None:
+                self.ask(target, timeout or 1e5)
             return session.next_command(timeout)
 
     def listen_async(self, device: Device = None, channel: int | None = None) -> AsyncIterator[Event]:
@@ -140,27 +177,43 @@ class Recognizer:
         with self._lock:
             return self._stream.feed(samples, self.dialogue.on_signal)
 
-    def _listener_for(self, target: Any, spotting: bool = False) -> Listener:
+    def _new_lane(self) -> _Lane:
+        lane, decoder = new_lane(self._stream, self.model), Decoder(self.model, self._compensation, self._preset)
+        self._lanes.append(_Lane(lane, decoder, second_pass(decoder, lane, self._preset)))
+        return self._lanes[-1]
+
+    def _listener_for(self, target: Any, place: _Lane, spotting: bool = False) -> Listener:
         if hasattr(target, "listener"):  # Templates, whose code loads only for those who use them
-            return target.listener(self._stream, self.model, spotting)
+            return target.listener(place.lane, self.model, spotting, self._pause)
         if not isinstance(target, Grammar | Keywords) and not hasattr(target, "ngrams"):
             require(isinstance(target, Iterable), f"cannot listen for {target!r:.40}; give phrases or a Grammar")
             target = Keywords(target) if spotting else Grammar(target)
-        require(isinstance(target, Keywords) or not spotting, "wake must be keywords or Templates")
+        require(isinstance(target, Keywords) or not spotting, "wake and keywords must be words or Templates")
         compiled = compile_target(target, self.model, self._lexicon)
         self.guessed.update(compiled.guessed)
         if isinstance(target, Keywords):
-            return KeywordListener(self._stream, self._decoder, compiled)
-        return CommandListener(self._stream, self._decoder, compiled, self._pause)
+            return KeywordListener(*place, compiled)
+        own = self.model.skip_words if self._skip is None else self._skip
+        phrases = tuple(dict.fromkeys([*own, *getattr(target, "skip_words", ())]))
+        skips = partial(skip_graph, self.model, phrases) if phrases else None
+        if skips and phrases != tuple(self.model.skip_words):
+            skips()  # now, so that a word that cannot be pronounced is named before any audio is taken
+        return CommandListener(*place, compiled, self._pause, frozenset(map(str.lower, phrases)), skips)
 
     def _restart(self) -> None:
-        self._decoder.settle(self._stream.environment, 0)
+        for place in self._lanes:
+            place.decoder.settle(0)
         self._converter.reset()
         self.dialogue.restart()
 
 
+def _phrases(given: Iterable[str] | None, name: str) -> list[str] | None:
+    require(not isinstance(given, str), f"{name} must be a list of phrases")
+    return None if given is None else list(given)
+
+
 def _one_model(given: Any) -> Model:
-    models = [Model.load(one) for one in (given if isinstance(given, list | tuple) else [given])]
+    models = list(map(Model.load, dict.fromkeys(given if isinstance(given, list | tuple) else [given])))
     require(models, "the list of models is empty")
     if len(models) == 1:
         return models[0]

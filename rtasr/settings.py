@@ -31,9 +31,8 @@ class StreamSettings:
     steady_range: float = 0.9
     level_moved: float = 0.7  # the model is compensated again after such a change
     noise_moved: float = 0.5
-    misjudged: float = 1.6  # and after this one, a search that is still young starts again
+    misjudged: float = 1.6  # so much louder is a nearer voice; so much other noise restarts a young search
     young: float = seconds(1.5)
-    noisy_snr: float = 5.5  # below it, noise hides the ends of words
 
     # The VAD. Its evidence is a running sum of the log odds of speech, each at most `evidence_step` in size.
     voice_bias: float = 1.0
@@ -46,10 +45,9 @@ class StreamSettings:
 
     # The quiet that ends an utterance; see stream/endpoint.py.
     finished_wait: float = seconds(0.12)  # after a command that nothing can follow; a stop's closure can last as long
-    complete_wait: float = seconds(0.32)  # after one that may go on
+    complete_wait: float = seconds(0.72)  # after one that may go on; people hesitate for 0.6 s
     unfinished_wait: float = seconds(1)
     dictation_wait: float = seconds(0.6)
-    noisy_wait: float = seconds(0.18)  # added to `complete_wait` in loud noise
     no_match_wait: float = seconds(0.3)
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
@@ -61,10 +59,15 @@ class StreamSettings:
     longest_utterance: float = seconds(20)
     rival_beam: float = 30.0  # a path that could go on counts if it is within so many nats of the best
 
+    # The second pass.
+    heard_before: float = seconds(0.35)  # the margins that the network gets round the speech
+    heard_after: float = seconds(0.5)
+    clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
+
     # Keywords and wake words.
     peak_wait: float = seconds(0.1)  # for a better match of the same word
     longest_keyword: float = seconds(4)
-    least_reply: float = seconds(0.25)  # a shorter sound after a wake word does not use up the wait
+    least_reply: float = seconds(0.85)  # shorter speech after a wake word does not use up the wait
 
     def __post_init__(self) -> None:
         require(all(0 <= value <= 100 for value in vars(self).values()), "the stream's settings must be from 0 to 100")

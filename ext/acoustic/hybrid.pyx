@@ -19,8 +19,8 @@ cdef enum:
     AHEAD = 9           # frames read beyond a step's own
     KEPT_STEPS = 768    # as long as an utterance, so that a second search costs no second run
 FRAMES_PER_STEP = STEP
-cdef int WARM_UP = 8    # steps run before one that does not follow the last
 cdef float LEVEL_TOLERANCE = 0.5  # nats that the level may move before a step is run again
+cdef float NOISE_TOLERANCE = 0.5  # and the noise, as `Environment.distance` measures it
 cdef float FLOOR = -14, CENTER = -7, SPREAD = 3  # of log mel energies, in nats from the speech level
 
 
@@ -73,7 +73,8 @@ cdef class HybridScorer(Scorer):
     cdef int64_t[::1] kept_steps
     cdef float[::1] kept_levels, scratch, row
     cdef int64_t next_step, stream
-    cdef float speech
+    cdef float any_speech
+    cdef float kept_noise[MAX_DIMS]
     cdef const float *outputs
 
     def __init__(self, Inputs inputs not None, Network body not None, Network head not None, log_priors, stay):
@@ -87,7 +88,8 @@ cdef class HybridScorer(Scorer):
 
     cdef void compensate(self) noexcept nogil:
         cdef int i
-        if self.stream != self.frames.stream:
+        if self.stream != self.frames.stream or self.environment.distance(self.kept_noise) > NOISE_TOLERANCE:
+            memcpy(self.kept_noise, self.environment._noise, sizeof(self.kept_noise))
             self.stream, self.next_step = self.frames.stream, -1
             for i in range(KEPT_STEPS):
                 self.kept_steps[i] = -1
@@ -97,16 +99,16 @@ cdef class HybridScorer(Scorer):
         cdef int slot = step % KEPT_STEPS
         cdef float level = self.environment.level
         if self.kept_steps[slot] != step or fabsf(self.kept_levels[slot] - level) > LEVEL_TOLERANCE:
-            if not 0 <= step - self.next_step <= WARM_UP or self.next_step < 0:
+            if not 0 <= step - self.next_step <= self.body.memory or self.next_step < 0:
                 self.body.clear()
-                self.next_step = max(0, step - WARM_UP)
+                self.next_step = max(0, step - self.body.memory)
             for earlier in range(self.next_step, step + 1):
                 self.inputs.make(self.environment, earlier, &self.row[0])
                 memcpy(&self.kept[slot, 0], self.body.step(&self.row[0]), self.body.outputs * sizeof(float))
             self.next_step, self.kept_steps[slot], self.kept_levels[slot] = step + 1, step, level
         self.outputs = self.head.step(&self.kept[slot, 0])
-        self.speech = log_sum_exp(self.outputs + GARBAGE + 1, self.pdfs - GARBAGE - 1, &self.scratch[0])
+        self.any_speech = log_sum_exp(self.outputs + GARBAGE + 1, self.pdfs - GARBAGE - 1, &self.scratch[0])
 
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         """The search subtracts the background anyway, so the softmax needs no denominator."""
-        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - (self.speech if pdf == GARBAGE else self.outputs[pdf])
+        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - (self.any_speech if pdf == GARBAGE else self.outputs[pdf])

@@ -7,7 +7,7 @@ from rtasr.ext.simd.kernels cimport BATCH
 
 cdef enum:
     SILENCE = 0    # the pdf of all that is not speech
-    GARBAGE = 1    # the pdf of any speech
+    GARBAGE = 1    # the filler model: the pdf of any speech
     STATES = 3     # in a phone's HMM
 
 
@@ -30,6 +30,9 @@ cdef class Scorer:
     cdef int64_t visited                # first frame of the batch that `prepare` last read
     cdef int phase                      # the current frame's place in it
     cdef float background[BATCH]
+    cdef float excess[BATCH]            # what silence costs more than the filler
+    cdef const float[::1] excused       # the most that silence costs, for the frames from `excused_from` on
+    cdef int64_t excused_from
     cdef bint muted[BATCH]
     cdef readonly int64_t scored        # pdf batches so far
 
@@ -40,6 +43,7 @@ cdef class Scorer:
 
     cdef bint is_muted(self, int64_t frame) noexcept nogil
     cdef float speech_odds(self, int64_t frame) noexcept nogil
+    cdef void discard(self) noexcept nogil
     cdef void refresh(self) noexcept nogil
     cdef void visit(self, int64_t frame) noexcept nogil
     cdef void start_batch(self, int64_t first) noexcept nogil

@@ -3,6 +3,8 @@
 Costs are relative to the better of silence and garbage, so a path's cost is a likelihood ratio.
 """
 
+from rtasr.ext.search.lattice cimport Segment, segments_of, state_at
+
 import numpy as np
 
 from rtasr.ext.simd.kernels import zeros
@@ -12,6 +14,7 @@ cdef float MUTED_BELOW = 14  # nats under the speech level: about 60 dB
 cdef float MOST_ODDS = 3     # of the detector's, that count
 cdef float MOST_DOUBT = 5
 cdef int64_t NO_BATCH = -1000
+NOTHING = np.zeros(0, np.float32)
 
 
 cdef class Scorer:
@@ -21,6 +24,7 @@ cdef class Scorer:
         self.pdfs, self.batch, self.lookahead, self.garbage_penalty = len(stay), batch, lookahead, 1e9
         self.stay = -np.log(stay, dtype=np.float32)
         self.costs, self.stamps, self.first = zeros(self.pdfs, BATCH), np.zeros(self.pdfs, np.int64), NO_BATCH
+        self.excused = NOTHING
 
     def bind(self, Environment environment not None):
         """For a stream, which refreshes the scorer itself."""
@@ -49,6 +53,42 @@ cdef class Scorer:
                 out[frame - first, pdf] = emission(self, pdf)
         return result
 
+    def path_costs(self, path, int64_t origin, int64_t first, int64_t end):
+        """Of each frame in [first, end) on a path, without transitions, and with silence paying in full for speech.
+
+        Frames that the path does not reach count as silence.
+        """
+        cdef const Segment *segments = segments_of(path, self.pdfs)
+        cdef Py_ssize_t at = 0, count = len(path)
+        cdef int64_t frame
+        cdef int pdf
+        cdef float[::1] out = np.empty(end - first, np.float32)
+        for frame in range(first, end):
+            while at < count and origin + segments[at].end <= frame:
+                at += 1
+            pdf = SILENCE
+            if at < count and origin + segments[at].start <= frame:
+                pdf = segments[at].pdfs[state_at(&segments[at], frame - origin)]
+            seek(self, frame)
+            out[frame - first] = emission(self, pdf) - self.stay[pdf] if pdf else max(0, self.excess[self.phase])
+        return out.base
+
+    def speech(self, int64_t first, int64_t end):
+        """The log odds of speech in each of these frames."""
+        cdef float[::1] out = np.empty(end - first, np.float32)
+        cdef int64_t frame
+        for frame in range(first, end):
+            out[frame - first] = self.speech_odds(frame)
+        return out.base
+
+    def excuse(self, costs=NOTHING, int64_t first=0):
+        """From frame `first` on, silence costs at most so much: that is how words are skipped."""
+        self.excused, self.excused_from = costs, first
+        self.discard()
+
+    cdef void discard(self) noexcept nogil:
+        self.first = self.visited = NO_BATCH
+
     cdef void compensate(self) noexcept nogil:
         """Takes note of the environment."""
 
@@ -59,7 +99,7 @@ cdef class Scorer:
         """Writes the batch's negative log likelihoods."""
 
     cdef void refresh(self) noexcept nogil:
-        self.first = self.visited = NO_BATCH
+        self.discard()
         self.seen_changes = self.environment.changes
         self.compensated = False  # which can wait until something is scored
         if self.detector is not None:
@@ -92,7 +132,7 @@ cdef class Scorer:
     cdef void start_batch(self, int64_t first) noexcept nogil:
         cdef float silence[BATCH]
         cdef float garbage[BATCH]
-        cdef float excess
+        cdef float excess, cost
         cdef int i
         self.visit(first)
         self.first = first
@@ -104,9 +144,12 @@ cdef class Scorer:
             if self.detector is not None:
                 silence[i] += self.detector_weight * max(-MOST_DOUBT, min(self.speech_odds(first + i), MOST_ODDS))
             self.muted[i] = self.is_muted(first + i)
-            excess = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]
+            self.excess[i] = excess = -MUTED_COST if self.muted[i] else silence[i] - garbage[i]
             self.background[i] = min(silence[i], garbage[i])
-            self.costs[SILENCE, i] = max(0, min(excess, self.garbage_penalty)) + self.stay[SILENCE]
+            cost = max(0, min(excess, self.garbage_penalty))
+            if 0 <= first + i - self.excused_from < self.excused.shape[0]:
+                cost = min(cost, self.excused[first + i - self.excused_from])
+            self.costs[SILENCE, i] = cost + self.stay[SILENCE]
             self.costs[GARBAGE, i] = max(0, -excess) + self.stay[GARBAGE]
         self.stamps[SILENCE] = self.stamps[GARBAGE] = self.stamp
 

@@ -4,13 +4,14 @@ The network sees a phone whole, with its length and its neighbours, which an HMM
 """
 
 cimport cython
-from libc.math cimport logf
+from libc.math cimport expf, logf
 from libc.stdint cimport int64_t
 
 from rtasr.ext.features.environment cimport Environment
 from rtasr.ext.search.lattice cimport Segment, segments_of
 from rtasr.ext.acoustic.network cimport Network, log_sum_exp
-from rtasr.ext.acoustic.scorer cimport GARBAGE, STATES
+from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE, STATES
+from rtasr.ext.acoustic.utterance cimport UtteranceScorer
 from rtasr.ext.simd.kernels cimport BLOCK, MAX_DIMS
 
 import numpy as np
@@ -23,6 +24,7 @@ cdef enum:
     PARTS = INSIDE + 2 * BESIDE
     SIZE = (PARTS + 1) * BLOCK + 2  # the noise too, and the length
 INPUTS = SIZE
+cdef float TYPICAL_LOSS = 0.7  # the negative log posterior of a right phone
 cdef float WORST_SCORE = -8  # one phone, which may just be misplaced, cannot condemn a sentence
 
 
@@ -66,7 +68,6 @@ cdef class Describer:
         out[SIZE - 2], out[SIZE - 1] = 2 * logf(min(length, 100) / 8.0), 2 * (length <= 3)
 
 
-@cython.final
 cdef class Verifier:
     """A phone's score is its log posterior less `typical[phone]`, the mean when it is right. Without a network, 0."""
 
@@ -119,3 +120,29 @@ cdef class Verifier:
         outputs = self.network.step(inputs)
         return max(outputs[phone] - log_sum_exp(outputs, self.network.outputs, &self.scratch[0]) - self.typical[phone],
                    WORST_SCORE)
+
+
+@cython.final
+cdef class PosteriorVerifier(Verifier):
+    """A phone's score is the log of its mean posterior, as the second pass's network has heard its frames."""
+
+    cdef UtteranceScorer scorer
+    cdef const int[::1] pdfs, bounds  # of each phone in turn
+
+    def __init__(self, UtteranceScorer scorer not None, phone_of_pdf):
+        self.scorer, self.pdfs = scorer, np.argsort(phone_of_pdf[:scorer.pdfs]).astype(np.intc)
+        self.bounds = np.append(0, np.bincount(phone_of_pdf[:scorer.pdfs]).cumsum()).astype(np.intc)
+
+    cdef float score(self, Environment environment, int64_t origin, const Segment *segment) noexcept:
+        cdef int frame, i, phone = min(segment.unit >> 2, self.bounds.shape[0] - 2)
+        cdef const float *row = NULL
+        cdef float posterior = 0, total = 0, top
+        for frame in range(segment.start, segment.end):
+            if row != self.scorer.row(origin + frame):
+                row, posterior = self.scorer.row(origin + frame), 0
+                top = max(row[SILENCE], row[GARBAGE])
+                for i in range(self.bounds[phone], self.bounds[phone + 1]):
+                    posterior += expf(row[self.pdfs[i]] - top)
+                posterior /= expf(row[SILENCE] - top) + expf(row[GARBAGE] - top)
+            total += posterior
+        return max(logf(total / (segment.end - segment.start) + 1e-9) + TYPICAL_LOSS, WORST_SCORE)

@@ -28,6 +28,7 @@ cdef class FrontEnd:
     cdef float energies[16]             # logs, of the newest frame
     cdef float recent[SMOOTHING]        # raw levels; NAN for digital silence
     cdef float[:, ::1] audio            # a ring of `step` samples a frame, or empty
+    cdef float[:, ::1] log_mel          # a ring of as many frames
 
     cdef bint push(self, Samples *samples) noexcept nogil
     cdef void analyse(self) noexcept nogil

@@ -66,7 +66,7 @@ cdef double levinson(const float *correlation, int order, double *predictor) noe
 
 @cython.final
 cdef class FrontEnd:
-    """Fills a ring of `capacity` frames, and keeps the samples of the last `remembered` of them."""
+    """Fills a ring of `capacity` frames, and keeps the samples and spectra of the last `remembered` of them."""
 
     def __init__(self, config, int capacity, int remembered=0):
         self.step, self.length, self.bands, self.cepstra = config.step, config.length, config.bands, config.cepstra
@@ -76,6 +76,7 @@ cdef class FrontEnd:
         self.plp, self.dynamic_range = config.kind == "plp", 10 ** (-config.range_db / 10)
         self.frames = Frames(zeros(capacity, padded(self.cepstra)), zeros(capacity), np.zeros(capacity, np.uint8), True)
         self.pending, self.audio = zeros(BLOCK + FFT_SIZE), zeros(remembered, self.step)
+        self.log_mel = zeros(remembered, self.bands)
         self.window = matrix(config.window())
         square, half = np.outer(range(16), range(16)).ravel() * (np.pi / 128), np.arange(256) * (np.pi / 256)
         self.twiddles = matrix(np.concatenate([np.cos(square), np.sin(square), np.cos(half), np.sin(half)]))
@@ -89,6 +90,10 @@ cdef class FrontEnd:
             pieces.append(filters[first:end, column:column + BLOCK])
         self.mel, self.mel_spans = matrix(np.concatenate(pieces)), np.array(spans, np.intc)
         self.reset()
+
+    @property
+    def remembered(self):
+        return self.audio.shape[0]
 
     def reset(self):
         cdef int i
@@ -121,6 +126,14 @@ cdef class FrontEnd:
             for j in range(self.step):
                 to[j] = row[j] * <float>(1 / 32768.0)
         return result
+
+    def spectra(self, int64_t first, int64_t end):
+        """The log mel spectra, levels and digital-silence flags of frames that are still remembered."""
+        if not max(0, self.frames.count - self.log_mel.shape[0]) <= first <= end <= self.frames.count:
+            raise ValueError("the front end does not have these frames")
+        frames = np.arange(first, end)
+        return tuple([np.take(ring, frames % len(ring), axis=0) for ring in (
+            self.log_mel.base, self.frames._levels.base, self.frames._silent.base)])
 
     cdef bint push(self, Samples *samples) noexcept nogil:
         """Consumes samples until a frame is complete, and says whether one is."""
@@ -173,6 +186,8 @@ cdef class FrontEnd:
             self.energies[i] = max(self.energies[i], floor)
         simd.log(self.energies, BLOCK)
         simd.log(bands, width)
+        if self.log_mel.shape[0]:
+            memcpy(&self.log_mel[frame % self.log_mel.shape[0], 0], bands, self.bands * sizeof(float))
         if self.plp:
             self.predict(bands, statics)
         else:

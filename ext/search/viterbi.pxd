@@ -48,6 +48,7 @@ cdef class Viterbi:
     cdef readonly float best
     cdef readonly int64_t steps, visited  # frames and HMMs, since it was made
 
+    cdef object trace(self, int last)
     cdef int restart(self, int64_t origin) except -1 nogil
     cdef int step(self) except -1 nogil
     cdef float advance(self) noexcept nogil

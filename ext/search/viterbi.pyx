@@ -44,9 +44,33 @@ cdef class Viterbi:
             while self.origin + self.time < end:
                 self.step()
 
+    def spot(self, int64_t first, int64_t end):
+        """The segments of the best path that may start and stop at any frame of [first, end), or None."""
+        cdef int record, best = -1
+        cdef float least = DEAD
+        self.spotting = True
+        self.search(first, end)
+        for record in range(self.recorded):
+            if self.records[record].cost + self.final_cost(record) < least:
+                best, least = record, self.records[record].cost + self.final_cost(record)
+        return self.trace(best)
+
     def path(self):
         """The segments of the best path that may stop here, or None."""
-        cdef int record, last = self.close(), count = 0
+        return self.trace(self.close())
+
+    def leading_path(self):
+        """As `path`, but if none may stop here, the finished phones of the best."""
+        cdef int last = self.close()
+        return self.trace(last if last >= 0 else max(self.leading_record(), 0))
+
+    def shortfall(self):
+        """What the best path that may stop here costs more than the best, which may be half a sentence."""
+        cdef int record = self.close()
+        return INFINITY if record < 0 else self.records[record].cost + self.final_cost(record) - self.best
+
+    cdef object trace(self, int last):
+        cdef int record, count = 0
         cdef Segment *segments
         if last < 0:
             return None
@@ -58,7 +82,7 @@ cdef class Viterbi:
         while count:
             count -= 1
             self.describe(record, &segments[count])
-            if record == last:
+            if record == last and self.final_cost(last) < DEAD:
                 segments[count].graph += self.final_cost(last)
             record = self.records[record].previous
         return result

@@ -7,7 +7,6 @@ cpdef enum PathState:   # what the best path so far can be, as bits
     COMPLETE = 4        # a sentence
     FINISHED = 8        # one that nothing can follow
     POOR_FIT = 16       # worse than the filler model, so probably other talk
-    NOISY = 32
 
 
 @cython.final

@@ -17,9 +17,9 @@ from rtasr.ext.simd.kernels cimport MAX_DIMS
 cdef class Watcher:
     """A search that follows a stream while the gate is open."""
 
-    def __init__(self, Stream stream not None, rules=None):
-        self.environment, self.settings, self.peaks = stream.environment, stream.tracking, PeakPicker()
-        self.endpointer = Endpointer(rules, stream.seconds) if rules else None
+    def __init__(self, Lane lane not None, rules=None):
+        self.environment, self.settings, self.peaks = lane.environment, lane.tracking, PeakPicker()
+        self.endpointer = Endpointer(rules, lane.seconds) if rules else None
 
     @property
     def exhausted(self):
@@ -55,57 +55,27 @@ cdef class Watcher:
 
 @cython.final
 cdef class Stream:
+    """The front end and the gate, which its lanes share."""
+
     cdef readonly FrontEnd front
-    cdef readonly Environment environment
-    cdef readonly Watcher watcher
-    cdef readonly bint open
-    cdef public int64_t deadline    # a frame, or 0 for none
     cdef readonly object settings   # in frames
     cdef readonly double seconds    # of a frame
-    cdef Settings tracking
-    cdef Frames frames
     cdef Gate gate
-    cdef bint stale
-    cdef int64_t onset          # the one being waited out or searched, or -1
-    cdef int64_t scanned        # the gate has no new onset before it
-    cdef int64_t noise_since    # when the background last changed
-    cdef float adapted_level, first_level, first_noise_level
-    cdef float adapted_noise[MAX_DIMS]
+    cdef Lane lanes                 # the newest, which leads to the others
 
-    def __init__(self, FrontEnd front not None, Environment environment not None, settings, double seconds):
-        self.front, self.frames, self.environment = front, front.frames, environment
-        self.settings, self.tracking, self.seconds = settings, vars(settings), seconds
+    def __init__(self, FrontEnd front not None, settings, double seconds):
+        self.front, self.settings, self.seconds = front, settings, seconds
         self.gate = Gate(front, settings.gate_rise, settings.gate_swings)
-        self.reset()
 
     def reset(self):
         self.front.reset()
         self.gate.reset()
-        self.open = False
-        self.onset, self.scanned, self.noise_since, self.deadline = -1, 0, 0, 0
-
-    @property
-    def ended(self):
-        return self.frames.ended
-
-    def watch(self, Watcher watcher not None, int64_t earliest, int64_t listen_from, bint at_once=False):
-        """Closes the gate. It opens for `watcher` at the next onset from `listen_from` on, or else `at_once`."""
-        self.watcher, self.open, self.scanned = watcher, False, listen_from
-        self.onset = earliest if at_once else -1
-        watcher.earliest = earliest
-
-    def hand_over(self, Watcher watcher not None):
-        """Another watcher takes over, from the start of any search that is under way."""
-        watcher.earliest, self.watcher, self.open = self.watcher.earliest, watcher, False
-
-    def measure(self, int64_t start, int64_t end):
-        """Measures the environment for speech in these frames, with all that is known by now."""
-        self.measure_noise(start)
-        self.environment.measure_level(start, end)
-        self.stale = True
+        cdef Lane lane = self.lanes
+        while lane is not None:
+            lane.watcher, lane.onset, lane.noise_since, lane.deadline, lane = None, -1, 0, 0, lane.older
 
     def feed(self, source, decide):
-        """Returns the events that `decide(signal, events)` appends, or None if the samples need converting."""
+        """Returns the events that `decide(lane, signal, events)` appends, or None if the samples need converting."""
         cdef Py_buffer buffer
         cdef Samples samples
         if not open_samples(source, &buffer, &samples):
@@ -117,25 +87,94 @@ cdef class Stream:
 
     def flush(self, decide):
         cdef Samples none = Samples(NULL, 0, 0, False)
-        self.frames.ended = True
-        # A clip cut close to its word has no onset, or one at which the word itself was taken for the noise.
-        cdef int brief = self.tracking.cold_start if self.onset < 0 else self.tracking.bare_word
-        if 0 < self.gate.heard < brief and self.watcher.earliest <= self.gate.origin:
-            self.onset, self.open = self.gate.origin, False
+        cdef Lane lane = self.lanes
+        self.front.frames.ended = True
+        while lane is not None:
+            lane.finish()
+            lane = lane.older
         return self.run(&none, decide)
 
     cdef list run(self, Samples *samples, decide):
         cdef int signal
         cdef list events = []
-        while True:
+        cdef Lane lane
+        while self.lanes is not None:
             with nogil:
-                signal = self.catch_up()
+                signal = self.lanes.poll()
                 while not signal and self.front.push(samples):
                     self.gate.update()
-                    signal = self.catch_up()
+                    signal = self.lanes.poll()
             if not signal:
-                return events
-            decide(signal, events)
+                break
+            lane = self.lanes
+            while not lane.signal:
+                lane = lane.older
+            decide(lane, signal, events)
+        return events
+
+
+@cython.final
+cdef class Lane:
+    """Where one watcher at a time follows a stream, with its own idea of the noise and the talker's level."""
+
+    cdef readonly FrontEnd front
+    cdef readonly Environment environment
+    cdef readonly Watcher watcher   # or None
+    cdef readonly bint open
+    cdef public int64_t deadline    # a frame, or 0 for none
+    cdef readonly object settings
+    cdef readonly double seconds
+    cdef Settings tracking
+    cdef Frames frames
+    cdef Gate gate
+    cdef Lane older
+    cdef int signal
+    cdef bint stale
+    cdef int64_t onset          # the one being waited out or searched, or -1
+    cdef int64_t scanned        # the gate has no new onset before it
+    cdef int64_t noise_since    # when the background last changed
+    cdef float adapted_level, least_level, first_noise_level
+    cdef float adapted_noise[MAX_DIMS]
+
+    def __init__(self, Stream stream not None, Environment environment not None):
+        self.front, self.frames, self.gate = stream.front, stream.front.frames, stream.gate
+        self.settings, self.tracking, self.seconds = stream.settings, vars(stream.settings), stream.seconds
+        self.environment, self.onset, self.older, stream.lanes = environment, -1, stream.lanes, self
+
+    @property
+    def ended(self):
+        return self.frames.ended
+
+    def watch(self, Watcher watcher not None, int64_t earliest, int64_t listen_from, bint at_once=False):
+        """Closes the gate. It opens for `watcher` at the next onset from `listen_from` on, or else `at_once`."""
+        self.watcher, self.open, self.scanned = watcher, False, listen_from
+        self.onset = earliest if at_once else -1
+        watcher.earliest = earliest
+
+    def rest(self):
+        """Nothing is watched for."""
+        self.watcher, self.open, self.onset, self.deadline = None, False, -1, 0
+
+    def hand_over(self, Watcher watcher not None):
+        """Another watcher takes over, from the start of any search that is under way."""
+        watcher.earliest, self.watcher, self.open = self.watcher.earliest, watcher, False
+
+    def measure(self, int64_t start, int64_t end):
+        """Measures the environment for speech in these frames, with all that is known by now."""
+        self.measure_noise(start)
+        self.environment.measure_level(start, end)
+        self.stale = True
+
+    cdef void finish(self) noexcept:
+        """A clip cut close to its word has no onset, or one at which the word itself was taken for the noise."""
+        cdef int brief = self.tracking.cold_start if self.onset < 0 else self.tracking.bare_word
+        if self.watcher is not None and 0 < self.gate.heard < brief and self.watcher.earliest <= self.gate.origin:
+            self.onset, self.open = self.gate.origin, False
+
+    cdef int poll(self) except -1 nogil:
+        """The first signal of this lane and the older ones."""
+        self.signal = Signal.NOTHING if self.watcher is None else self.catch_up()
+        return self.signal if self.signal or self.older is None else self.older.poll()
 
     cdef int catch_up(self) except -1 nogil:
         cdef int signal
@@ -179,7 +218,7 @@ cdef class Stream:
             max(self.noise_since, onset - self.tracking.noise_before, now - self.tracking.noise_span), now)
 
     cdef int restart(self) except -1 nogil:
-        self.first_level, self.first_noise_level = self.environment.level, self.environment.noise_level
+        self.least_level, self.first_noise_level = self.environment.level, self.environment.noise_level
         self.adapt()
         self.watcher.frame = self.watcher.start
         return self.watcher.begin()
@@ -197,12 +236,17 @@ cdef class Stream:
                 self.noise_since = now - self.tracking.steady_span
             self.measure_noise(self.onset)
         self.environment.measure_level(max(self.watcher.start, self.noise_since, now - self.tracking.level_span), now)
-        if self.watcher.frame - self.watcher.start < self.tracking.young and (
-                self.watcher.start >= self.watcher.earliest and self.tracking.misjudged < max(
-                    self.environment.level - self.first_level,
-                    fabsf(self.environment.noise_level - self.first_noise_level))):
-            self.restart()
-            return True
+        self.least_level = min(self.least_level, self.environment.level)
+        if self.environment.level > self.least_level + self.tracking.misjudged:
+            # A nearer voice: what came before it is judged again, as its background.
+            self.watcher.start = max(self.watcher.start, self.watcher.frame - self.tracking.noise_span)
+        elif self.watcher.frame - self.watcher.start >= self.tracking.young or fabsf(
+                self.environment.noise_level - self.first_noise_level) <= self.tracking.misjudged:
+            return self.follow()
+        self.restart()
+        return True
+
+    cdef int follow(self) except -1 nogil:
         if (self.stale or fabsf(self.environment.level - self.adapted_level) > self.tracking.level_moved
                 or self.environment.distance(self.adapted_noise) > self.tracking.noise_moved):
             self.adapt()

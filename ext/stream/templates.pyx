@@ -28,8 +28,8 @@ cdef class TemplateWatcher(Watcher):
     cdef int longest_word
     cdef float least_gain
 
-    def __init__(self, stream, Dtw dtw not None, const float[:, ::1] rows, int longest_word, rules, float least_gain):
-        Watcher.__init__(self, stream, rules)
+    def __init__(self, lane, Dtw dtw not None, const float[:, ::1] rows, int longest_word, rules, float least_gain):
+        Watcher.__init__(self, lane, rules)
         self.dtw, self.likeness, self.rows = dtw, dtw.likeness, rows
         self.longest_word, self.least_gain = longest_word, least_gain
         if rows.shape[0] != dtw.vectors.shape[0] or rows.shape[1] != 2 * self.likeness.bands:

@@ -24,8 +24,8 @@ cdef class SpeechWatcher(Watcher):
     cdef uint8_t[::1] voice     # a ring beside the frames
     cdef int64_t marked, stream  # up to which frame, and of which stream, it is filled
 
-    def __init__(self, stream, Viterbi search not None, rules=None):
-        Watcher.__init__(self, stream, rules)
+    def __init__(self, lane, Viterbi search not None, rules=None):
+        Watcher.__init__(self, lane, rules)
         self.search, self.voice = search, np.zeros(self.environment.frames.mask + 1, np.uint8)
         search.scorer.bind(self.environment)
 
@@ -109,8 +109,7 @@ cdef class UtteranceWatcher(SpeechWatcher):
         cdef const Node *node = &self.search.graph.node[self.search.tokens[self.search.leader].node]
         cdef bint begun = self.search.records[record].node >= 0
         cdef int state = (PathState.SILENT * (not node.unit) | PathState.BEGUN * begun
-                          | PathState.POOR_FIT * (self.search.best > 0) | PathState.NOISY * (
-                              self.environment.peak - self.environment.noise_level < self.settings.noisy_snr))
+                          | PathState.POOR_FIT * (self.search.best > 0))
         if begun and not node.unit and node.final < NEVER:
             state |= PathState.COMPLETE | PathState.FINISHED * (not node.count and not self.has_rival())
         if self.frame >= self.not_before and (begun or self.paused()) and self.endpointer.ends(
@@ -153,8 +152,8 @@ cdef class KeywordWatcher(SpeechWatcher):
 
     cdef float most_cost  # of a candidate
 
-    def __init__(self, stream, Viterbi search not None, float most_cost):
-        SpeechWatcher.__init__(self, stream, search)
+    def __init__(self, lane, Viterbi search not None, float most_cost):
+        SpeechWatcher.__init__(self, lane, search)
         self.most_cost, search.spotting = most_cost, True
 
     cdef int step(self) except -1 nogil:

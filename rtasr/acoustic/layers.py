@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rtasr.ext.acoustic.dense import Dense
 from rtasr.ext.acoustic.network import Network
 from rtasr.ext.simd.kernels import matrix
 from rtasr.ext.stream.vad import INPUTS, Vad
@@ -35,6 +36,10 @@ class Layer:
             scales.astype("f4"),
             biases.astype("f4"),
         )
+
+    @cached_property
+    def dense(self) -> Dense:
+        return Dense(self)
 
     @cached_property
     def padded_weights(self) -> Array:

@@ -9,7 +9,9 @@ from rtasr.acoustic.discrete import Discrete
 from rtasr.acoustic.gmm import Gmm
 from rtasr.acoustic.hybrid import Hybrid
 from rtasr.acoustic.layers import SpeechNetwork
+from rtasr.acoustic.open_vocabulary import OpenVocabulary
 from rtasr.acoustic.tree import STATES, ContextTree
+from rtasr.acoustic.utterance import UtteranceNetwork
 from rtasr.confidence.classifier import Confidence
 from rtasr.ext.acoustic.gmm import GmmScorer
 from rtasr.ext.acoustic.scorer import Scorer
@@ -37,10 +39,21 @@ class SearchSettings:
     detector_weight: float = 1.0  # that silence pays for each of the detector's log odds of speech
     garbage_cost: float = 4.0  # for each frame of speech that no word explains
     verifier_weight: float = 6.0  # in choosing among the best hypotheses
+    open_beam: float = 45.0  # of the open vocabulary's search
+    open_active: int = 150
     keyword_cost: float = 10.0  # the most that a candidate may cost against the background
 
     def __post_init__(self) -> None:
         require(min(self.beam, self.word_beam, self.max_active, self.lattice_beam) > 0, "the beams must be positive")
+
+
+@dataclass(eq=False, repr=False)
+class SecondPass:
+    """Its searches use the first pass's graphs, so the language and word costs are not its own to set."""
+
+    network: UtteranceNetwork
+    search: SearchSettings
+    confidence: Confidence
 
 
 @dataclass(eq=False, repr=False)
@@ -55,6 +68,10 @@ class Model:
     speech: SpeechNetwork | None = None
     confidence: Confidence = field(default_factory=Confidence)
     stream: StreamSettings = field(default_factory=StreamSettings)
+    second_pass: SecondPass | None = None
+    open_vocabulary: OpenVocabulary | None = None
+    skip_words: list[str] = field(default_factory=list)  # courtesy and hesitation, which commands may have anywhere
+    weak_words: list[str] = field(default_factory=list)  # articles: two readings that differ only in them are one
     states: int = STATES  # in a phone, left to right
     words_from: str = ""  # a shipped model whose lexicon this one shares
     folder: Path = field(default=Path(), metadata={"stored": False})

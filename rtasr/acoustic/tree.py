@@ -59,5 +59,9 @@ class ContextTree:
             branches, owners = self.nodes[branches[branches >= 0], 2:].ravel(), np.repeat(owners[branches >= 0], 2)
         return phones
 
+    @cached_property
+    def pdf_phones(self) -> Array:
+        return self.phone_of_pdf()
+
     def walker(self) -> TreeWalker:
         return TreeWalker(self.roots, self.nodes, self.sets.view("u1"))

@@ -6,7 +6,8 @@ import numpy as np
 
 from rtasr.acoustic.layers import Layer
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
-from rtasr.storage import Array, array, require
+from rtasr.ext.acoustic.utterance import UtteranceScorer
+from rtasr.storage import Array, array
 
 FLOOR, CENTER, SPREAD = -14, -7, 3  # of log mel energies, in nats from the level
 LEVEL_FRAMES = 8  # the loudest so many set the level
@@ -49,5 +50,6 @@ class UtteranceNetwork:
     head: Layer
     log_priors: Array = array("f4", "pdfs")
 
-    def __post_init__(self) -> None:
-        require(self.blocks, "the second pass's network has no blocks")
+    def scorer(self, stay: Array) -> UtteranceScorer:
+        blocks = [(block.filters, block.widen.dense, block.shrink.dense) for block in self.blocks]
+        return UtteranceScorer(self.stem.dense, blocks, self.head.dense, self.log_priors, stay)

@@ -9,6 +9,7 @@ from rtasr.events import Alternative, Event, Word
 from rtasr.ext.confidence.verifier import Verifier
 from rtasr.ext.features.environment import Environment
 from rtasr.search.decoder import Hypothesis
+from rtasr.storage import Array
 
 Evidence = dict[str, float]
 POSTERIOR_SCALE = 0.1
@@ -29,6 +30,7 @@ class HeardWord(NamedTuple):
 class Candidate(NamedTuple):
     cost: float
     words: list[HeardWord]
+    path: Array
 
 
 def verify(
@@ -39,8 +41,8 @@ def verify(
     found = []
     for cost, path in hypotheses:
         if words := [HeardWord(*word) for word in verifier.words(environment, origin, path, known)]:
-            found.append(Candidate(cost - weight * sum([word.score for word in words]), words))
-    return sorted(found)
+            found.append(Candidate(cost - weight * sum([word.score for word in words]), words, path))
+    return sorted(found, key=lambda one: one[:2])
 
 
 def signal_to_noise(environment: Environment) -> float:

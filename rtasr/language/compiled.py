@@ -1,6 +1,6 @@
 """A target made ready for one model. Recognizers share it, and a large one is kept on disk between starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import partial
 from math import log
@@ -31,7 +31,22 @@ class Compiled(NamedTuple):
     guessed: dict[str, list[str]]
     choice: float  # the log of how many words may come first, about
     meaning: Callable[[list[str]], tuple[str | None, dict[str, Any]]]
+    automaton: WordAutomaton
     ngrams: Ngrams | None = None
+
+    def can_go_on(self, said: list[int], skipped: Container[str]) -> bool:
+        """Whether a sentence has a longer one that adds more than words which mean nothing."""
+        arcs, states = self.automaton.arcs, {0}
+        for number in [] if self.ngrams else said:
+            states = {target for state in states for word, target, _ in arcs[state] if word == number}
+        waiting = list(states)
+        while waiting:
+            for word, target, _ in arcs[waiting.pop()]:
+                if self.words[word].lower() not in skipped:
+                    return True
+                waiting += {target} - states
+                states.add(target)
+        return False
 
 
 @dataclass(eq=False, repr=False)
@@ -58,10 +73,10 @@ def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, l
     choice = log(max(len(automaton.arcs[0]), len(automaton.words) / 4, 2) / 10) / 2
     if isinstance(grammar, Grammar) and grammar.has_intents:
         return Compiled(
-            automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {})
+            automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {}), automaton
         )
     ngrams = getattr(grammar, "ngrams", None)
-    return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), ngrams)
+    return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), automaton, ngrams)
 
 
 def _build(grammar: "Grammar | LanguageModel", open_ended: bool, model: Model, pronouncer: Pronouncer) -> _Kept:

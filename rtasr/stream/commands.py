@@ -1,38 +1,54 @@
 """Listens for utterances: the sentences of a grammar, or dictation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil, exp, prod
 
 from rtasr.confidence import evidence
-from rtasr.confidence.evidence import Candidate, Evidence, HeardWord
+from rtasr.confidence.evidence import Evidence, HeardWord
+from rtasr.confidence.judge import Judge, Reading
 from rtasr.events import Event, Word
+from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
-from rtasr.ext.stream.loop import Stream
+from rtasr.ext.stream.loop import Lane
 from rtasr.ext.stream.watchers import UtteranceWatcher
 from rtasr.language.compiled import Compiled
-from rtasr.search.decoder import Decoder
-from rtasr.storage import Array
-from rtasr.stream.endpoint import utterance_rules
+from rtasr.search.decoder import Decoder, Searcher
+from rtasr.stream.endpoint import utterance_rules, utterance_waits
 from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
 
-ALTERNATIVES = 5
 LIVE_SHARE = 0.7  # of `max_active` for the first pass, which need only find the end and the channel
 LEAST_ACTIVE = 100  # HMMs; with fewer it often loses its way
+PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
 
 
 class CommandListener(Listener):
-    def __init__(self, stream: Stream, decoder: Decoder, target: Compiled, pause: float | None = None) -> None:
-        self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
-        live, self.search = (decoder.viterbi(target.graph, target.ngrams) for _ in range(2))
+    def __init__(
+        self,
+        lane: Lane,
+        decoder: Decoder,
+        second: Searcher,
+        target: Compiled,
+        pause: float | None = None,
+        skipped: frozenset[str] = frozenset(),
+        skips: Callable[[], Graph] | None = None,
+    ) -> None:
+        """`skips` makes the graph of the phrases that mean nothing, and `skipped` holds those of one word."""
+        self.lane, self.decoder, self.second, self.target, self.skipped = lane, decoder, second, target, skipped
+        self.judge = Judge(second, target, skips, lane.settings.clear_pause)
+        live, settings = decoder.viterbi(target.graph, target.ngrams), decoder.model.stream
         live.max_active = max(ceil(LIVE_SHARE * live.max_active), min(live.max_active, LEAST_ACTIVE))
-        settings = self.model.stream
-        pause = pause or (settings.dictation_wait if target.ngrams else settings.complete_wait)
-        self.watcher: UtteranceWatcher = UtteranceWatcher(stream, live, utterance_rules(settings, pause))
+        self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
+        # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
+        early = any(word.lower() in skipped for word in target.words)
+        waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
+        self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
         self.reset()
 
     def reset(self) -> None:
-        self.context = TalkContext(self.stream, self.watcher)
+        self.context = TalkContext(self.lane, self.watcher)
+        self.held: tuple[tuple[int, int], Verdict] | None = None  # while its wait runs, with the speech that it is of
 
     def partial(self) -> Event | None:
         return self._so_far(self.watcher.search)
@@ -43,63 +59,89 @@ class CommandListener(Listener):
             return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
         return None
 
-    def conclude(self, insist: bool) -> Verdict | Wait:
-        watcher, search = self.watcher, self.watcher.search
-        first, end = watcher.first_voice, watcher.last_voice
-        if live := search.words():
+    def conclude(self, threshold: float) -> Verdict | Wait:
+        watcher = self.watcher
+        first, end = voice = watcher.first_voice, watcher.last_voice
+        if live := watcher.search.words():
             first, end = min(first, live[0][1]), max(end, live[-1][2])
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
-        complete, path, candidates = watcher.at_an_end(), search.path(), []
-        self.stream.measure(first, end)
-        insist = insist or bool(self.target.ngrams)
-        # Noise and other talk mostly reach no end of the grammar, and a second pass all but never changes that.
-        if insist or path is not None:
-            search, candidates = self.search, self._second_pass(path, search.origin, watcher.frame, insist)
-        if not candidates:
-            return Verdict(
-                replace(self._so_far(search) or self.nothing(first, end), kind="rejected"), first, end, complete
-            )
-        verdict = self._judge(candidates)
-        return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end), complete=complete)
+        if not self.held or self.held[0] != voice:
+            self.held = voice, self._verdict(range(first, end), threshold)
+            self.second.finish()
+        # The second pass knows better than the first where the speech ended, and what could follow it.
+        until = (verdict := self.held[1]).end + round(self.waits[verdict.rule] / self.lane.seconds)
+        if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
+            return Wait(until)
+        self.held = None
+        return verdict
 
-    def _second_pass(self, path: Array | None, first: int, end: int, insist: bool) -> list[Candidate]:
-        decoder, environment = self.decoder, self.stream.environment
-        decoder.fit_channel(environment, path, first)
-        decoder.scorer.follow(environment)
-        self.search.search(first, end)
-        found = decoder.n_best(decoder.lattice(self.search, insist), ALTERNATIVES, self.target.ngrams)
-        return evidence.verify(found, decoder.verifier, environment, first, self.model.search.verifier_weight)
-
-    def _judge(self, candidates: list[Candidate]) -> Verdict:
-        environment, words, shares = self.stream.environment, candidates[0].words, evidence.posteriors(candidates)
-        each = evidence.word_evidence(candidates, shares, environment)
-        facts = self._with_unexplained(evidence.acoustic_evidence(words, environment), words)
-        # Rivals that differ in one word of many are no reason to doubt that a command was given.
-        facts["doubt"] = sum(
-            [(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)]
-        ) / max(1, sum([word.phones for word in words]))
-        facts["choice"] = self.target.choice
-        if self.target.ngrams:  # anything may be said, so the question is whether any of it was understood
-            confidence = 1 - prod([1 - self.model.confidence.word(one) for one in each]) ** (len(each) ** -0.5)
+    def _verdict(self, speech: range, threshold: float) -> Verdict:
+        watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
+        complete, path = watcher.at_an_end(), search.path()
+        if not insist and not self._promising(speech, path is not None):
+            event = replace(self._so_far(search) or self.nothing(speech.start, speech.stop), kind="rejected")
+            return Verdict(event, speech.start, speech.stop, self.lane.environment.level, complete, rule="no match")
+        window = self.second.hear(self.lane, speech, range(search.origin, watcher.frame), path, watcher.earliest)
+        reading = self.judge.read(window, insist)
+        if self.second is not self.decoder:
+            speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
+        if reading.candidates:
+            verdict = self._judged(reading, speech)
         else:
-            confidence = self.model.confidence.command(facts)
-        event = evidence.make_event(self.model, self.target.words, candidates, shares, confidence, each)
-        event.intent, event.slots = self.target.meaning([word.text for word in event.words])
-        return Verdict(event, words[0].start, words[-1].end, True, facts, each)
+            event = self._so_far(self.judge.search) or self.nothing(speech.start, speech.stop)
+            verdict = Verdict(replace(event, kind="rejected"), speech.start, speech.stop, self.second.environment.level)
+        negligible = reading.skipped or not (reading.speech or insist)
+        return verdict._replace(
+            complete=complete, rule=self._rule(reading, verdict.event, threshold), negligible=negligible
+        )
 
-    def _with_unexplained(self, facts: Evidence, words: list[HeardWord]) -> Evidence:
-        """Adds the speech that the words leave over: before, between and after them."""
-        spoken = sum([word.end - word.start for word in words]) + 20
+    def _promising(self, speech: range, at_an_end: bool) -> bool:
+        """Whether the first pass's result is worth a second."""
+        if self.second is self.decoder:  # the same scores all but never reach an end of the grammar the second time
+            return at_an_end
+        return True
+
+    def _rule(self, reading: Reading, event: Event, threshold: float) -> str:
+        if reading.unfinished:
+            return "unfinished"
+        if event.confidence >= min(threshold, PLAUSIBLE) and reading.candidates:
+            if self.target.can_go_on([word.number for word in reading.candidates[0].words], self.skipped):
+                return "complete"
+            if event.confidence >= threshold:
+                return "finished"
+        return "no match"
+
+    def _judged(self, reading: Reading, speech: range) -> Verdict:
+        candidates, environment, model = reading.candidates, self.second.environment, self.second.model
+        words, shares = candidates[0].words, evidence.posteriors(candidates)
+        each, facts = evidence.word_evidence(candidates, shares, environment), Evidence()
+        if self.target.ngrams:  # anything may be said, so the question is whether any of it was understood
+            confidence = 1 - prod([1 - model.confidence.word(one) for one in each]) ** (len(each) ** -0.5)
+        elif self.judge.exact and not reading.evidence:
+            confidence = 0.0
+        else:
+            spoken = sum([word.end - word.start for word in words]) + 20
+            facts = (reading.evidence or self._inexact_evidence(words, each, spoken)) | {"choice": self.target.choice}
+            facts["talk"] = self.context.talk(words[0].start) * exp(-spoken / 150)
+            confidence = model.confidence.command(facts)
+        event = evidence.make_event(model, self.target.words, candidates, shares, confidence, each)
+        event.intent, event.slots = self.target.meaning([word.text for word in event.words])
+        first, end = min(speech.start, words[0].start), max(speech.stop, words[-1].end)
+        return Verdict(event, first, end, environment.level, True, facts, each, reading.doubt, reading.ambiguous)
+
+    def _inexact_evidence(self, words: list[HeardWord], each: list[Evidence], spoken: int) -> Evidence:
+        """For a model with no open vocabulary: the fit, the speech that the words leave over, and their rivals."""
         others = self.other_speech(
             spoken / 20,
             before=[(self.watcher.start, words[0].start, 0)],
             between=[(a.end, b.start, 0) for a, b in pairwise(words)],
             after=[(words[-1].end, self.watcher.frame, 0)],
         )
-        talk = self.context.talk(words[0].start) * exp(-spoken / 150)
-        return evidence.with_other_speech(facts, **others) | {"talk": talk}
+        facts = evidence.with_other_speech(evidence.acoustic_evidence(words, self.second.environment), **others)
+        doubt = sum([(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)])
+        return facts | {"doubt": doubt / max(1, sum([word.phones for word in words]))}
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
-        self.context.note(verdict, accepted)
-        self.decoder.settle(self.stream.environment, (verdict.end - verdict.first) * accepted)
+        self.context.note(verdict, accepted or verdict.negligible)
+        self.second.settle((verdict.end - verdict.first) * accepted)

@@ -14,30 +14,47 @@ class Rule(NamedTuple):
     vad_quiet: float  # seconds since the VAD heard speech
 
 
-def utterance_rules(settings: StreamSettings, pause: float) -> list[Rule]:
-    """`pause` ends a sentence that could go on."""
-    unfinished = max(pause, settings.unfinished_wait)
-    # A path that is stuck in a word can explain any length of noise with one of its phones.
-    rules = [
-        Rule("stuck", Path.POOR_FIT, 0, 0, settings.stuck_wait),
-        Rule("stuck", 0, 0, 0, unfinished + settings.stuck_wait),
-        Rule("no words", Path.SILENT, Path.BEGUN, 0, settings.no_match_wait),
-    ]
-    for noise, complete in ((0, pause), (Path.NOISY, pause + settings.noisy_wait)):
-        for name, needs, unless, wait in (
-            ("finished", Path.FINISHED, 0, settings.finished_wait),
-            ("complete", Path.COMPLETE, Path.FINISHED, complete),
-            ("unfinished", Path.BEGUN, Path.COMPLETE, unfinished),
-        ):
-            needs, unless = needs | noise | Path.SILENT, unless | Path.NOISY - noise
-            rules.append(Rule(name, needs, unless | Path.POOR_FIT, wait, min(wait, complete) - settings.vad_slack))
-            rules.append(Rule("no match", needs | Path.POOR_FIT, unless, wait, settings.no_match_wait))
-    return rules
+def utterance_waits(settings: StreamSettings, pause: float | None) -> dict[str, float]:
+    """The seconds of quiet after each kind of speech. `pause` is for a sentence that could go on."""
+    pause = pause or settings.complete_wait
+    return {
+        "finished": settings.finished_wait,
+        "complete": pause,
+        "unfinished": max(pause, settings.unfinished_wait),
+        "no match": settings.no_match_wait,
+    }
 
 
-def template_rules(settings: StreamSettings) -> list[Rule]:
+def utterance_rules(settings: StreamSettings, waits: dict[str, float]) -> list[Rule]:
+    """For the first pass. The second may then find that the speech was of a kind with a longer wait."""
+    kinds = {
+        "finished": (Path.FINISHED, 0),
+        "complete": (Path.COMPLETE, Path.FINISHED),
+        "unfinished": (Path.BEGUN, Path.COMPLETE),
+    }
     return [
-        Rule("talk", Path.POOR_FIT, 0, 0, settings.word_wait),
-        Rule("finished", Path.FINISHED, 0, settings.peak_wait, settings.word_wait),
-        Rule("unfinished", 0, 0, 0, settings.half_word_wait),
+        Rule("no words", Path.SILENT, Path.BEGUN, 0, waits["no match"]),
+        Rule("no match", Path.SILENT | Path.POOR_FIT, 0, waits["finished"], waits["no match"]),
+        *(
+            Rule(
+                name,
+                needs | Path.SILENT,
+                unless | Path.POOR_FIT,
+                waits[name],
+                min(waits[name], waits["complete"]) - settings.vad_slack,
+            )
+            for name, (needs, unless) in kinds.items()
+        ),
+        # A path that is stuck in a word can explain any length of noise with one of its phones.
+        Rule("stuck", Path.POOR_FIT, 0, 0, settings.stuck_wait),
+        Rule("stuck", 0, 0, 0, waits["unfinished"]),
+    ]
+
+
+def template_rules(settings: StreamSettings, pause: float | None) -> list[Rule]:
+    pause = pause or settings.word_wait
+    return [
+        Rule("talk", Path.POOR_FIT, 0, 0, pause),
+        Rule("finished", Path.FINISHED, 0, settings.peak_wait, pause),
+        Rule("unfinished", 0, 0, 0, max(pause, settings.half_word_wait)),
     ]

@@ -1,13 +1,20 @@
 """Listens for keywords, also inside other talk."""
 
-from rtasr.confidence import evidence
-from rtasr.ext.stream.loop import Stream
+from math import log1p
+
+import numpy as np
+
+from rtasr.confidence import evidence, regret
+from rtasr.confidence.evidence import Candidate, Evidence
+from rtasr.events import Doubt
+from rtasr.ext.stream.loop import Lane
 from rtasr.ext.stream.watchers import KeywordWatcher
 from rtasr.language.compiled import Compiled
-from rtasr.search.decoder import Decoder
+from rtasr.search.decoder import Decoder, Hypothesis, Searcher
 from rtasr.stream.listener import Listener, Verdict
 
 HOPELESS = -3.5  # a mean phone score that no second pass rescues
+HOPELESS_RATIO = -0.3  # nats a frame over the filler model; no open search is spent below it
 BEFORE = 30  # frames in which other speech shows that a keyword does not stand alone
 TALK_SPAN = 300  # frames in which it shows that someone is talking
 TALK_MARGIN = 1.5  # nats; only speech about as loud as the keyword counts as that
@@ -16,40 +23,69 @@ TALK_MARGIN = 1.5  # nats; only speech about as loud as the keyword counts as th
 class KeywordListener(Listener):
     spots = True
 
-    def __init__(self, stream: Stream, decoder: Decoder, target: Compiled) -> None:
-        self.stream, self.decoder, self.target, self.model = stream, decoder, target, decoder.model
-        self.watcher: KeywordWatcher = KeywordWatcher(
-            stream, decoder.viterbi(target.graph), self.model.search.keyword_cost
-        )
-        self.search = decoder.viterbi(target.graph)
+    def __init__(self, lane: Lane, decoder: Decoder, second: Searcher, target: Compiled) -> None:
+        self.lane, self.decoder, self.second, self.target = lane, decoder, second, target
+        network = decoder.model.second_pass
+        most_cost = (network or decoder.model).search.keyword_cost
+        self.watcher = KeywordWatcher(lane, decoder.viterbi(target.graph), most_cost)
+        self.search = second.viterbi(target.graph)
 
-    def conclude(self, insist: bool) -> Verdict | None:
-        first, end, environment = self.watcher.peaks.start, self.watcher.peaks.end, self.stream.environment
-        candidates = self._candidates(first, end)
-        if not candidates or evidence.acoustic_evidence(candidates[0].words, environment)["score"] < HOPELESS:
-            return None
-        self.stream.measure(first, end)
-        self.decoder.fit_channel(environment, self.search.path(), first)
-        self.decoder.scorer.follow(environment)
-        if not (candidates := self._candidates(first, end)):
-            self.decoder.settle(environment, 0)
-            return None
-        facts, shares = evidence.acoustic_evidence(candidates[0].words, environment), evidence.posteriors(candidates)
+    def conclude(self, threshold: float) -> Verdict | None:
+        span, second = range(self.watcher.peaks.start, self.watcher.peaks.end), self.second
+        if second is self.decoder:
+            found = self._searched(span)
+            if not found or evidence.acoustic_evidence(found[0].words, second.environment)["score"] < HOPELESS:
+                return None
+            window = second.hear(self.lane, span, span, self.search.path(), 0)
+            found = self._searched(window)
+        else:
+            window = second.hear(self.lane, span, range(span.start, self.watcher.frame), None, self.watcher.earliest)
+            path = self.search.spot(window.start, window.stop)
+            found = [] if path is None else self._verified([Hypothesis(0, path)], window)
+        verdict = self._judged(found, window) if found else None
+        second.finish()
+        if not verdict:
+            second.settle(0)
+        return verdict
+
+    def _searched(self, span: range) -> list[Candidate]:
+        self.search.search(span.start, span.stop)
+        return self._verified(self.second.n_best(self.second.lattice(self.search, False), 3), span)
+
+    def _verified(self, found: list[Hypothesis], window: range) -> list[Candidate]:
+        second = self.second
+        return evidence.verify(
+            found, second.verifier, second.environment, window.start, second.model.search.verifier_weight
+        )
+
+    def _judged(self, candidates: list[Candidate], window: range) -> Verdict | None:
+        environment, model, words, doubt = self.second.environment, self.second.model, candidates[0].words, None
+        first, end, shares = words[0].start, words[-1].end, evidence.posteriors(candidates)
+        facts = evidence.acoustic_evidence(words, environment)
         near = self.other_speech(4, before=[(first - BEFORE, first, 0)], after=[(end, self.watcher.frame, 0)])
+        if model.open_vocabulary:
+            if facts["ratio"] < HOPELESS_RATIO:
+                return None
+            exactness, doubt = self._exactness(candidates[0], window, facts)
+            facts |= exactness
         talk = self.other_speech(8, talk=[(first - TALK_SPAN, first - BEFORE, TALK_MARGIN)])
         facts = evidence.with_other_speech(facts, **near, **talk)
         each = evidence.word_evidence(candidates, shares, environment)
-        event = evidence.make_event(
-            self.model, self.target.words, candidates, shares, self.model.confidence.keyword(facts), each
-        )
-        return Verdict(event, first, end, True, facts, each)
+        event = evidence.make_event(model, self.target.words, candidates, shares, model.confidence.keyword(facts), each)
+        return Verdict(event, first, end, environment.level, True, facts, each, doubt)
 
-    def _candidates(self, first: int, end: int) -> list[evidence.Candidate]:
-        self.search.search(first, end)
-        found = self.decoder.n_best(self.decoder.lattice(self.search, False), 3)
-        return evidence.verify(
-            found, self.decoder.verifier, self.stream.environment, first, self.model.search.verifier_weight
-        )
+    def _exactness(self, best: Candidate, window: range, facts: Evidence) -> tuple[Evidence, Doubt | None]:
+        """Only the keyword's own frames are judged, and whether its ends fall inside longer words."""
+        span, scorer = range(best.words[0].start, best.words[-1].end), self.second.scorer
+        costs = scorer.path_costs(best.path, window.start, span.start, span.stop)
+        comparison = regret.compare(self.second, window, span, costs, np.ones(len(span), bool), facts)
+        found, speech = dict(comparison.evidence), scorer.speech(window.start, window.stop) > 0
+        for name, edge in (("start", span.start), ("end", span.stop)):
+            inside = [min(edge - start, end - edge) for _, start, end in comparison.rivals if start < edge < end]
+            found[f"{name} inside a word"] = log1p(max(inside, default=0) / 4)
+        found["speech before"] = log1p(speech[: span.start - window.start][-12:].sum() / 3)
+        found["speech after"] = log1p(speech[span.stop - window.start :][:12].sum() / 3)
+        return found, regret.doubt(comparison, self.target.words, best.words)
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
-        self.decoder.settle(self.stream.environment, (verdict.end - verdict.first) * accepted)
+        self.second.settle((verdict.end - verdict.first) * accepted)

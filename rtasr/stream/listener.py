@@ -6,8 +6,8 @@ from math import exp, log1p
 from types import MappingProxyType
 from typing import NamedTuple
 
-from rtasr.events import Event
-from rtasr.ext.stream.loop import Stream, Watcher
+from rtasr.events import Doubt, Event
+from rtasr.ext.stream.loop import Lane, Watcher
 
 Span = tuple[int, int, float]  # first and end frames, and the nats by which speech there must be louder to count
 
@@ -16,9 +16,14 @@ class Verdict(NamedTuple):
     event: Event  # final until the threshold has had its say, unless nothing matched
     first: int  # the frames of all the speech that it is about
     end: int
+    level: float  # of that speech
     complete: bool = True  # False if the speech stopped, or the stream did, in the middle of a command
     evidence: Mapping[str, float] = MappingProxyType({})  # what the confidence was computed from
     word_evidence: Sequence[Mapping[str, float]] = ()
+    doubt: Doubt | None = None
+    ambiguous: bool = False
+    rule: str = "finished"  # the name of the wait that ended it
+    negligible: bool = False  # it was a noise, or only courtesy or hesitation
 
 
 class Wait(NamedTuple):
@@ -28,19 +33,19 @@ class Wait(NamedTuple):
 
 
 class Listener(ABC):
-    stream: Stream
+    lane: Lane
     watcher: Watcher
     spots = False  # whether it looks inside other talk, so that what it turns down is no news
 
     def seconds(self, frame: int) -> float:
-        return round(frame * self.stream.seconds, 3)
+        return round(frame * self.lane.seconds, 3)
 
     def nothing(self, first: int, end: int) -> Event:
         return Event("rejected", "", 0.0, self.seconds(first), self.seconds(end))
 
     def other_speech(self, unit: float, **spans: Sequence[Span]) -> dict[str, float]:
         """For each name, the speech in its spans as evidence: log(1 + frames / unit)."""
-        level, speech = self.stream.environment.level, self.watcher.speech
+        level, speech = self.lane.environment.level, self.watcher.speech
         return {
             name: log1p(sum([speech(first, end, level + louder) for first, end, louder in each]) / unit)
             for name, each in spans.items()
@@ -50,8 +55,8 @@ class Listener(ABC):
         return None
 
     @abstractmethod
-    def conclude(self, insist: bool) -> Verdict | Wait | None:
-        """Called when the watcher asks for a decision. None lets it go on. With `insist`, any match beats none."""
+    def conclude(self, threshold: float) -> Verdict | Wait | None:
+        """Called when the watcher asks for a decision. None lets it go on. At threshold 0, any match beats none."""
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:  # noqa: B027
         """Learns what became of a verdict."""
@@ -63,19 +68,19 @@ class Listener(ABC):
 class TalkContext:
     """Remembers the last talk that was no command. A short word soon after it is likely to be more of the same."""
 
-    def __init__(self, stream: Stream, watcher: Watcher) -> None:
-        self.stream, self.watcher, self.end, self.level, self.frames = stream, watcher, 0, 0.0, 0.0
+    def __init__(self, lane: Lane, watcher: Watcher) -> None:
+        self.lane, self.watcher, self.end, self.level, self.frames = lane, watcher, 0, 0.0, 0.0
 
     def note(self, verdict: Verdict, accepted: bool) -> None:
-        level = self.stream.environment.level
+        level = self.lane.environment.level
         talk = 0 if accepted else self.watcher.speech(verdict.first, verdict.end, level)
         self.frames = talk + self.frames * self._nearness(verdict.first) if talk else 0
         self.end, self.level = verdict.end, level
 
     def _nearness(self, start: int) -> float:
         """In time and level. Talk that is fainter than a command by 15 dB is only background to it."""
-        loudness = max(0, min(1, 1.5 + (self.level - self.stream.environment.level) / 2.3))
-        return exp(min(0, self.end - start) / self.stream.settings.talk_memory) * loudness
+        loudness = max(0, min(1, 1.5 + (self.level - self.lane.environment.level) / 2.3))
+        return exp(min(0, self.end - start) / self.lane.settings.talk_memory) * loudness
 
     def talk(self, start: int) -> float:
         """From 0 to 1. One unknown word is not yet talk: people then try again."""
@@ -83,7 +88,7 @@ class TalkContext:
 
     def wait(self, start: int, end: int) -> Wait | None:
         """A longer quiet must follow a short stretch of speech, if there has just been talk."""
-        settings, watcher = self.stream.settings, self.watcher
+        settings, watcher = self.lane.settings, self.watcher
         wary = end - start < settings.wary_length and self.talk(start) > 0.1
-        can_wait = watcher.frame < end + settings.wary_wait and not (self.stream.ended or watcher.exhausted)
+        can_wait = watcher.frame < end + settings.wary_wait and not (self.lane.ended or watcher.exhausted)
         return Wait(end + settings.wary_wait) if wary and can_wait else None

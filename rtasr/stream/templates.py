@@ -10,12 +10,11 @@ from rtasr.acoustic.model import SHIPPED
 from rtasr.confidence.classifier import Logistic
 from rtasr.confidence.evidence import Evidence, signal_to_noise
 from rtasr.events import Alternative, Event, Word
-from rtasr.ext.stream.loop import Stream
+from rtasr.ext.stream.loop import Lane
 from rtasr.ext.stream.templates import TemplateWatcher
 from rtasr.ext.templates.dtw import Dtw
-from rtasr.settings import StreamSettings
 from rtasr.storage import Array
-from rtasr.stream.endpoint import template_rules
+from rtasr.stream.endpoint import Rule
 from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
 from rtasr.templates.prepared import Options, Prepared
 from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, mean_distances, padded
@@ -40,15 +39,15 @@ def shipped_confidence() -> Logistic:
 class TemplateListener(Listener):
     def __init__(
         self,
-        stream: Stream,
+        lane: Lane,
         space: Space,
         words: Prepared,
         options: Options,
         confidence: Logistic | None,
         spotting: bool,
-        settings: StreamSettings,
+        rules: list[Rule],
     ) -> None:
-        self.stream, self.space, self.spots, self.judge = stream, space, spotting, confidence or shipped_confidence()
+        self.lane, self.space, self.spots, self.judge = lane, space, spotting, confidence or shipped_confidence()
         self.names, self.takes, self.templates, self.firsts, rows, codes, bounds = words
         self.spreads, self.adds_takes = dict[int, float](), options.average and options.rescore
         # The watcher's likeness follows the stream by itself, so it is not shared.
@@ -59,14 +58,13 @@ class TemplateListener(Listener):
         background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
         self.dtw = Dtw(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
         self.longest = int(np.diff(bounds).max())
-        rules = None if spotting else template_rules(settings)
-        self.watcher = TemplateWatcher(stream, self.dtw, rows, self.longest, rules, LEAST_GAIN)
+        self.watcher = TemplateWatcher(lane, self.dtw, rows, self.longest, None if spotting else rules, LEAST_GAIN)
         self.reset()
 
     def reset(self) -> None:
-        self.context = TalkContext(self.stream, self.watcher)
+        self.context = TalkContext(self.lane, self.watcher)
 
-    def conclude(self, insist: bool) -> Verdict | Wait | None:
+    def conclude(self, threshold: float) -> Verdict | Wait | None:
         watcher = self.watcher
         if not self.spots and (wait := self.context.wait(watcher.first_voice, watcher.last_voice)):
             return wait
@@ -76,18 +74,18 @@ class TemplateListener(Listener):
         first, end = (start, stop) if self.spots else (watcher.first_voice, watcher.last_voice)
         if costs[best] == inf:
             start, stop = first, min(end, first + 2 * self.longest)
-        self.stream.measure(start, stop)
+        self.lane.measure(start, stop)
         window = (
             max(watcher.start, min(start, max(first, start - 40)) - MARGIN),
             min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN),
         )
-        is_talk = not (insist or self.spots) and watcher.voiced > self.longest
+        is_talk = threshold and not self.spots and watcher.voiced > self.longest
         count = TALK_SHORTLIST if is_talk else SHORTLIST if costs[best] < inf else BLIND_SHORTLIST
         words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[:count]
         verdict = self._compare(words.tolist(), costs, window)
         if self.spots:
             return verdict
-        verdict = verdict or Verdict(self.nothing(first, end), first, end)
+        verdict = verdict or Verdict(self.nothing(first, end), first, end, self.lane.environment.level)
         return verdict._replace(first=min(first, verdict.first), end=max(end, verdict.end))
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
@@ -100,11 +98,11 @@ class TemplateListener(Listener):
         return best + self.takes[word][:TAKES_COMPARED] if self.adds_takes and self.takes[word][1:] else best
 
     def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int]) -> Verdict | None:
-        environment = self.stream.environment
+        environment = self.lane.environment
         rows = self.space.projection.features(environment, *window)
         chosen = [self._templates_of(word, quick_costs) for word in words]
         templates = [template for own in chosen for template in own]
-        if self.stream.ended:  # a clip may be cut closer to the word than a template was
+        if self.lane.ended:  # a clip may be cut closer to the word than a template was
             rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
         self.space.likeness.follow(environment)
         ranked = found = Comparison.of(self.space.likeness, rows, templates)
@@ -135,7 +133,7 @@ class TemplateListener(Listener):
             for place, share in zip(order, shares, strict=True)
         ]
         event = Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives)
-        return Verdict(event, start, end, True, facts)
+        return Verdict(event, start, end, environment.level, True, facts)
 
     def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
         """`gaps` are the words' costs per frame above the best template's."""
@@ -144,7 +142,7 @@ class TemplateListener(Listener):
             self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND
         )
         distance = max(float(distances.mean()), 0.03)
-        snr = signal_to_noise(self.stream.environment)
+        snr = signal_to_noise(self.lane.environment)
         size = log(len(distances) / 50)
         worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
         spread = self._spread(word)

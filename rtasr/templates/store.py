@@ -12,10 +12,11 @@ from rtasr.acoustic.model import Model
 from rtasr.audio.samples import RATE, check_rate, resample, to_mono
 from rtasr.confidence.classifier import Logistic
 from rtasr.confidence.fitting import Outcome, fit_confidence
-from rtasr.ext.stream.loop import Stream
+from rtasr.ext.stream.loop import Lane
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array, StrPath, array, require
-from rtasr.stream.dialogue import Dialogue, new_stream
+from rtasr.stream.dialogue import Dialogue, new_lane, new_stream
+from rtasr.stream.endpoint import template_rules
 from rtasr.stream.listener import Listener
 from rtasr.stream.templates import TemplateListener, shipped_confidence
 from rtasr.templates.prepared import Options, Prepared
@@ -114,10 +115,11 @@ class Templates:
         usable = [index for index, take in enumerate(self._takes) if counts[take.word] > 1]
         require(usable, "refitting needs two takes of at least one word")
         stream = new_stream(model := Model.load())
-        dialogue = Dialogue(stream, self.listener(stream, model, False), 1)
+        lane = new_lane(stream, model)
+        dialogue = Dialogue(stream, self.listener(lane, model, False), 1)
         outcomes = [Outcome(verdict.evidence, False) for samples in audio for verdict in dialogue.verdicts(samples)]
         for index in usable[:: 1 + len(usable) // MOST_POSITIVES]:  # each take, tried against the others, must fire
-            dialogue.set_commands(self.without(index).listener(stream, model, False))
+            dialogue.set_commands(self.without(index).listener(lane, model, False))
             found = dialogue.verdicts(self._takes[index].samples)
             outcomes += [Outcome(one.evidence, True) for one in found if one.event.text == self._takes[index].word]
         right = np.array([one.right for one in outcomes], int)
@@ -154,7 +156,7 @@ class Templates:
         """A target that finds these words also inside other talk."""
         return Spotted(self)
 
-    def listener(self, stream: Stream, model: Model, spotting: bool) -> Listener:
+    def listener(self, lane: Lane, model: Model, spotting: bool, pause: float | None = None) -> Listener:
         """For the words as they are now."""
         require(self._takes, "no word is enrolled")
         space = Space(model.features)
@@ -167,7 +169,9 @@ class Templates:
             for take in self._takes:
                 by_word.setdefault(take.word, []).append(take.rows(space))
             self._prepared = now, (prepared := Prepared.of(space, by_word, self.options))
-        return TemplateListener(stream, space, prepared, self.options, self.confidence, spotting, model.stream)
+        return TemplateListener(
+            lane, space, prepared, self.options, self.confidence, spotting, template_rules(model.stream, pause)
+        )
 
     def _rows(self, word: str) -> list[Array]:
         return [take.rows(self._space) for take in self._takes if take.word == word]
@@ -188,5 +192,5 @@ class Spotted:
     def __init__(self, templates: Templates) -> None:
         self.templates = templates
 
-    def listener(self, stream: Stream, model: Model, spotting: bool) -> Listener:
-        return self.templates.listener(stream, model, True)
+    def listener(self, lane: Lane, model: Model, spotting: bool, pause: float | None = None) -> Listener:
+        return self.templates.listener(lane, model, True)

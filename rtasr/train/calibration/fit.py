@@ -11,6 +11,7 @@ from rtasr.acoustic.model import Model
 from rtasr.confidence.classifier import Confidence, Logistic
 from rtasr.confidence.fitting import Outcome, acceptance, fit_confidence
 from rtasr.storage import Array
+from rtasr.train.calibration.open_vocabulary import with_open_vocabulary
 from rtasr.train.calibration.trials import Trials, run_trials
 from rtasr.train.corpus.shards import add_up, map_shards
 from rtasr.train.corpus.workspace import Workspace
@@ -25,6 +26,8 @@ LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 def calibrated(model: Model, work: Workspace) -> Model:
     """The held-out shards must be aligned."""
+    texts = (text for shard in work.shards for text in shard.transcripts().texts)
+    model = model if model.open_vocabulary else with_open_vocabulary(model, texts)
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
         return model
@@ -33,6 +36,7 @@ def calibrated(model: Model, work: Workspace) -> Model:
 
 
 def with_confidence(model: Model, trials: Trials) -> Model:
+    """Of its last pass."""
     prior = Confidence()
     command, word = fit_confidence(trials.commands, prior.command), fit_confidence(trials.words, prior.word)
     command = replace(command, bias=command.bias + COMMAND_ODDS)
@@ -41,7 +45,11 @@ def with_confidence(model: Model, trials: Trials) -> Model:
         keyword = _at_false_rate(keyword, trials)
     for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
         log.info("  %s: %s", name, acceptance(judge, outcomes))
-    return replace(model, confidence=replace(model.confidence, command=command, keyword=keyword, word=word))
+    if model.second_pass:
+        return replace(
+            model, second_pass=replace(model.second_pass, confidence=Confidence(None, command, keyword, word))
+        )
+    return replace(model, confidence=Confidence(model.confidence.phones, command, keyword, word))
 
 
 def _balanced_by_length(outcomes: Sequence[Outcome]) -> Array:
@@ -55,7 +63,7 @@ def _balanced_by_length(outcomes: Sequence[Outcome]) -> Array:
 def _at_false_rate(judge: Logistic, trials: Trials) -> Logistic:
     worst: dict[tuple[object, ...], float] = {}
     for evidence, right, occasion in trials.keywords:
-        if not right and evidence["length"] >= 0:
+        if occasion and not right and evidence["length"] >= 0:
             worst[occasion] = max(worst.get(occasion, 1e-9), judge(evidence))
     hits = [one.evidence["length"] >= 0 for one in trials.keywords if one.right]
     allowed = round(FALSE_PER_KEYWORD_HOUR * trials.keyword_hours * np.mean(hits or [False]))

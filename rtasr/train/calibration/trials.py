@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,22 +14,27 @@ from rtasr.audio.samples import RATE
 from rtasr.confidence.fitting import Outcome
 from rtasr.language.grammar import Keywords
 from rtasr.language.pronouncer import tokens
+from rtasr.language.vocabulary import vocabulary
 from rtasr.recognizer import Recognizer
 from rtasr.storage import Array
+from rtasr.stream.dialogue import Dialogue
 from rtasr.stream.listener import Verdict
+from rtasr.train.calibration.near_misses import NearMisses
 from rtasr.train.corpus.augment import Augmenter, Conditions
 from rtasr.train.corpus.shards import Shard
-from rtasr.train.corpus.sounds import clatter, music
+from rtasr.train.corpus.sounds import clatter
 
 PAUSE = 10  # frames of silence that part two commands
 LONGEST_COMMAND = 14  # words
-MOST_PHRASES = 1000
-TRIALS_PER_VOCABULARY = 24
-TALK_TRIALS = 4  # more
+MOST_PHRASES = 500
+RIGHT_TRIALS, NEAR_TRIALS, OTHER_TRIALS, TALK_TRIALS = 12, 9, 3, 2  # for each vocabulary
 SHORT_PHRASE = 10  # phones; a longer one does not turn up in talk by chance
-NOISE_SECONDS = 20
-KEYWORDS_AT_ONCE = 30
-CLEAN_SHARE = 0.4
+NOISE_SECONDS = 10
+KEYWORDS_AT_ONCE, KEYWORD_SENTENCES = 24, 24
+# Of the trials:
+CLEAN_SHARE = 0.3
+CROWDED_SHARE = 0.12  # have seconds of a television or music round them
+HISTORY_SHARE = 0.12  # come soon after other talk
 
 
 class Clip(NamedTuple):
@@ -75,6 +81,11 @@ def cut_clips(
     return whole, excerpts
 
 
+def says(text: str, phrase: str) -> bool:
+    """As whole words: "mother" does not say "other"."""
+    return f" {phrase} " in f" {text} "
+
+
 class _Stage:
     def __init__(
         self, shard: Shard, utterances: Sequence[Utterance], model: Model, conditions: Conditions, seed: int
@@ -84,12 +95,26 @@ class _Stage:
         self.texts = shard.transcripts().texts
         self.audio = [utterance.audio() for utterance in utterances]
         self.whole, self.excerpts = cut_clips(shard, self.audio, model.features.step, self.random)
-        self.augmenter = Augmenter(replace(conditions, snr=(4, 30), speed_range=0.05), self.audio, self.random)
+        conditions = replace(conditions, snr=(2, 28), speed_range=0.05, room_share=0.3, dry_share=0.6, at_home=True)
+        self.augmenter = Augmenter(conditions, self.audio, self.random)
+        words = {word for text in self.texts for word in tokens(text)}
+        words.update(model.open_vocabulary.words if model.open_vocabulary else ())
+        self.near = NearMisses(sorted(words), vocabulary(model).pronouncer(), self.random)
 
     def heard_at_home(self, samples: Array) -> Array:
-        if self.random.random() < CLEAN_SHARE:
+        if (draw := self.random.random()) < CLEAN_SHARE:
             return samples
-        return self.augmenter(np.pad(samples, self.random.integers(RATE // 10, RATE, 2))).samples
+        crowded = draw > 1 - CROWDED_SHARE
+        lead, tail = self.random.uniform(0.1, 1, 2) + np.array([1.5, 0.5]) * crowded
+        return self.augmenter(samples, (lead, tail), crowded).samples
+
+    def after_talk(self, samples: Array) -> Array:
+        talk = self.audio[self.random.integers(len(self.audio))][-2 * RATE :]
+        gain = np.float32(np.abs(samples).max() / (np.abs(talk).max() + 1e-6))
+        return np.concatenate([talk * gain, np.zeros(int(self.random.uniform(0.4, 1.5) * RATE), "f4"), samples])
+
+    def dialogue(self, target: Any) -> Dialogue:
+        return Recognizer(target, model=self.model, threshold=1).dialogue
 
     def in_talk(self, source: int) -> Array:
         """An utterance, after the end of another."""
@@ -98,65 +123,65 @@ class _Stage:
     def some(self, items: Sequence[Clip], count: int) -> list[Clip]:
         return [items[i] for i in self.random.permutation(len(items))[:count]]
 
-    def near_miss(self, text: str, words: list[str]) -> str:
-        """With its longest word changed, as "lights on" differs from "heater on"."""
-        said = text.split()
-        said[int(np.argmax([len(word) + 3 * self.random.random() for word in said]))] = words[
-            self.random.integers(len(words))
-        ]
-        return " ".join(said)
-
     def commands(self, vocabularies: int) -> Iterator[tuple[Verdict, str]]:
-        """Half of what is said is in the vocabulary. Noise comes on top, and talk that has a phrase inside it."""
+        """About half of what is said is listed. The rest is nearly so, or not at all, or talk with a phrase in it."""
         short = [clip for clip in self.whole if clip.text.count(" ") < 2]
-        pools = [pool for pool in (short, short + self.excerpts, self.whole, self.whole + self.excerpts) if pool]
-        words = sorted({word for text in self.texts for word in tokens(text)})
-        for _ in range(vocabularies if len(words) > 1 and pools else 0):
+        pools = [pool for pool in (short, short + self.excerpts, self.whole, self.whole, self.whole) if pool]
+        for _ in range(vocabularies if len(self.near.sounds) > 1 and pools else 0):
             pool = pools[self.random.integers(len(pools))]
             texts = sorted({clip.text for clip in pool})
-            size = min(round(2 * (MOST_PHRASES / 2) ** (self.random.random() ** 1.5)), max(1, len(texts) // 2))
+            size = min(round(6 * (MOST_PHRASES / 6) ** (self.random.random() ** 2.5)), max(1, len(texts) // 2))
             phrases = {texts[i] for i in self.random.permutation(len(texts))[:size]}
-            known = self.some([clip for clip in pool if clip.text in phrases], TRIALS_PER_VOCABULARY // 2)
-            unknown = self.some([clip for clip in pool if clip.text not in phrases], len(known))
-            near = {self.near_miss(clip.text, words) for clip in known[::3] + unknown[::4] if " " in clip.text}
-            dialogue = Recognizer(sorted(phrases | near), model=self.model, threshold=1).dialogue
+            known = self.some([clip for clip in pool if clip.text in phrases], RIGHT_TRIALS)
+            count = ceil(len(known) * (NEAR_TRIALS + OTHER_TRIALS) / RIGHT_TRIALS)
+            unknown = self.some([clip for clip in pool if clip.text not in phrases], count)
+            near = {self.near.of(clip.text) for clip in known[::3] + unknown[count * OTHER_TRIALS // RIGHT_TRIALS :]}
+            dialogue = self.dialogue(sorted(phrases | near - {""}))
             for clip in known + unknown:
-                yield from ((verdict, clip.text) for verdict in dialogue.verdicts(self.heard_at_home(clip.samples)))
+                samples = self.after_talk(clip.samples) if self.random.random() < HISTORY_SHARE else clip.samples
+                yield from ((verdict, clip.text) for verdict in dialogue.verdicts(self.heard_at_home(samples)))
             sources = [
                 clip.source for clip in known if clip.phones <= SHORT_PHRASE and clip.text != self.texts[clip.source]
             ]
-            for source in sources[:TALK_TRIALS] or [int(self.random.integers(len(self.audio)))]:
+            for source in sources[:TALK_TRIALS]:
                 talk = self.heard_at_home(self.in_talk(source))
                 yield from ((verdict, self.texts[source]) for verdict in dialogue.verdicts(talk))
-            yield from ((verdict, "") for verdict in dialogue.verdicts(self.augmenter.noise(4 * RATE) / 30)[:3])
 
     def noises(self, vocabularies: int) -> Iterator[Outcome]:
         """Long stretches with no speech, which only the shortest words are ever heard in."""
         words = sorted({clip.text for clip in self.whole + self.excerpts if clip.phones <= 4})
         for _ in range(vocabularies if words else 0):
-            dialogue = Recognizer(self.random.permutation(words)[:10].tolist(), model=self.model, threshold=1).dialogue
+            dialogue = self.dialogue(self.random.permutation(words)[:10].tolist())
             length = NOISE_SECONDS * RATE
-            for noise in (self.augmenter.noise(length), clatter(length, self.random), music(length, self.random)):
+            for noise in (
+                self.augmenter.voiceless_noise(length),
+                clatter(length, self.random),
+                self.augmenter.tune(length),
+            ):
                 yield from (Outcome(one.evidence, False) for one in dialogue.verdicts(noise / 20))
 
     def keywords(self, groups: int) -> tuple[list[Outcome], float]:
-        """Each keyword is said alone and in its sentence, and then listened for in other sentences."""
+        """Each keyword is said alone and in its sentence, and listened for in near misses and other sentences."""
         pool = [clip for clip in self.whole + self.excerpts if 3 <= clip.phones <= 14 and clip.text.count(" ") < 3]
         pool = [
             clip for clip in pool if max(map(len, clip.text.split())) > 4
         ] or pool  # nobody wakes a device with "of the"
         outcomes, hours = [], 0.0
         for group in range(groups if pool else 0):
-            clips = self.some(pool, KEYWORDS_AT_ONCE)
-            keywords = sorted({clip.text for clip in clips})
-            dialogue = Recognizer(Keywords(keywords), model=self.model, threshold=1).dialogue
-            sentences = [clip.source for clip in clips[::2]] + self.random.permutation(len(self.audio))[:80].tolist()
-            said = [(clip.samples, clip.text) for clip in clips] + [(self.audio[i], self.texts[i]) for i in sentences]
+            clips, missed = (self.some(pool, count) for count in (KEYWORDS_AT_ONCE, KEYWORDS_AT_ONCE // 3))
+            keywords = {clip.text for clip in clips}
+            for *start, last in (clip.text.split() for clip in missed):
+                keywords.add(" ".join([*start, self.near.neighbour(last)]))
+            dialogue = self.dialogue(Keywords(sorted(keywords)))
+            others = self.random.permutation(len(self.audio))[:KEYWORD_SENTENCES].tolist()
+            said = [(clip.samples, clip.text) for clip in missed + clips]
+            said += [(self.audio[i], self.texts[i]) for i in [clip.source for clip in clips[::4]] + others]
             for number, (samples, text) in enumerate(said):
                 hours += len(keywords) * len(samples) / RATE / 3600
                 best: dict[str, Outcome] = {}
                 for verdict in dialogue.verdicts(self.heard_at_home(samples)):
-                    outcome = Outcome(verdict.evidence, verdict.event.text in text, (group, number, verdict.event.text))
+                    occasion = () if number < len(missed) else (group, number, verdict.event.text)
+                    outcome = Outcome(verdict.evidence, says(text, verdict.event.text), occasion)
                     if not outcome.right:
                         outcomes.append(outcome)
                     elif verdict.evidence["score"] >= best.get(verdict.event.text, outcome).evidence["score"]:
@@ -168,11 +193,11 @@ class _Stage:
 def run_trials(job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions) -> Trials:
     shard, utterances, seed = job
     stage, commands, words = _Stage(shard, utterances, model, conditions, seed), [], []
-    for verdict, said in stage.commands(min(150, 10 + len(utterances) // 4)):
+    for verdict, said in stage.commands(min(60, 10 + len(utterances) // 8)):
         commands.append(Outcome(verdict.evidence, verdict.event.text == said))
         words += [
             Outcome(one, word.text in said.split())
             for one, word in zip(verdict.word_evidence, verdict.event.words, strict=True)
         ]
-    commands += stage.noises(min(40, 1 + len(utterances) // 15))
-    return Trials(commands, words, *stage.keywords(min(12, 1 + len(utterances) // 50)))
+    commands += stage.noises(min(10, 1 + len(utterances) // 60))
+    return Trials(commands, words, *stage.keywords(min(8, 1 + len(utterances) // 80)))

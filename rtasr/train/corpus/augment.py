@@ -113,8 +113,11 @@ class Augmenter:
             self.talkers.append(voice / np.float32(np.sqrt(speech_power(voice) + 1e-20)))
         return sounds.excerpt(self.talkers[random.integers(len(self.talkers))], length, random)
 
-    def __call__(self, samples: Array, margins: tuple[float, float] | None = None) -> Version:
-        """`margins` are the seconds to add before and after; by default they are drawn."""
+    def __call__(self, samples: Array, margins: tuple[float, float] | None = None, crowded: bool = False) -> Version:
+        """`margins` are the seconds to add before and after; by default they are drawn.
+
+        If it is `crowded`, a talker or a tune is always heard too.
+        """
         conditions, random = self.conditions, self.random
         speed = round(1 + random.uniform(-1, 1) * conditions.speed_range, 2)
         if conditions.at_home and random.random() < CHILD_SHARE:
@@ -137,7 +140,7 @@ class Augmenter:
             return Version(samples + noise * _gain(power, snr), speed, int(lead))
         if random.random() < ONSET_SHARE:
             noise = noise * np.where(np.arange(length) < random.integers(length // 3 + 1), np.float32(0.03), 1)
-        if (draw := random.random()) < TALKER_SHARE + TUNE_SHARE:
+        if (draw := random.uniform(0, TALKER_SHARE + TUNE_SHARE if crowded else 1)) < TALKER_SHARE + TUNE_SHARE:
             source, snrs = (self.talker, TALKER_SNR) if draw < TALKER_SHARE else (self.tune, TUNE_SNR)
             samples, snr = samples + source(length) * _gain(power, random.uniform(*snrs)), snr + random.uniform(5, 30)
         samples = devices.through_a_device(samples + noise * _gain(power, snr), random)

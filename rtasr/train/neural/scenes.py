@@ -27,6 +27,7 @@ LONGEST = 4096
 FADE = 48  # samples
 SHUFFLED_SHARE = 0.15  # of the utterances have their words said in another order, so the text cannot be learned
 TRIMMED_SHARE = 0.07  # of the examples have no margins
+WIDE_SHARE = 0.09  # have seconds of a television or music round them, as when the VAD takes that for speech
 EMPTY_SHARE = 0.04  # have no speech
 STRETCHED_SHARE = 0.5
 
@@ -89,11 +90,14 @@ class _Maker:
     def spoken(self, piece: Piece) -> Example:
         random, (samples, pdfs) = self.random, piece
         margins = random.uniform(0.05, 0.4), random.uniform(0.05, 0.3 if random.random() < 0.6 else 0.8)
+        wide = False
         if random.random() < TRIMMED_SHARE:
             first, end = np.flatnonzero(pdfs)[[0, -1]] + random.integers(-2, 3, 2) * (len(pdfs) > 30) + [0, 1]
             first, margins = max(first, 0), (0.0, 0.0)
             samples, pdfs = samples[first * self.step : end * self.step], pdfs[first:end]
-        version = self.augmenter(samples, margins)
+        elif wide := random.random() < WIDE_SHARE:
+            margins = random.uniform(0.2, 1.8), random.uniform(0.2, 1.8)
+        version = self.augmenter(samples, margins, crowded=wide)
         # Commands are said more slowly than books are read, and a voice played faster should not seem hurried.
         stretch = np.exp(random.uniform(-0.1, 0.35)) if random.random() < STRETCHED_SHARE else 1
         inputs, frames = self.inputs(version.samples, stretch * max(1, version.speed - 0.12))

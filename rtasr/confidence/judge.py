@@ -1,0 +1,139 @@
+"""Reads an utterance again with a grammar, and gathers the evidence that this is exactly what was said."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import log1p
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.confidence import evidence, regret
+from rtasr.confidence.evidence import Candidate, Evidence
+from rtasr.events import Doubt
+from rtasr.ext.search.graph import Graph
+from rtasr.ext.search.viterbi import Viterbi
+from rtasr.language.compiled import Compiled
+from rtasr.search import skipping
+from rtasr.search.decoder import Searcher
+from rtasr.search.skipping import Excuse
+from rtasr.storage import Array
+
+ALTERNATIVES = 5
+UNFINISHED = 20  # nats by which the start of a sentence must beat every whole one
+HOPELESS_SPEECH, HOPELESS_RATIO = 120, -1.0  # frames left over, and nats a frame; no open search is spent beyond them
+MOST_MARGIN = 80  # nats
+TOO_CLOSE = 12
+
+
+class Reading(NamedTuple):
+    candidates: list[Candidate]  # the N-best list; it may be empty
+    speech: range  # the frames from the first speech to the last; empty if there is none
+    unfinished: bool  # it is a good start of a sentence, but no more
+    evidence: Evidence | None = None  # of exactness; None if it is hopeless, or the model has no open vocabulary
+    doubt: Doubt | None = None
+    ambiguous: bool = False
+    skipped: bool = False  # all of it was courtesy or hesitation
+
+
+class Judge:
+    def __init__(
+        self, searcher: Searcher, target: Compiled, skips: Callable[[], Graph] | None, clear_pause: int
+    ) -> None:
+        self.searcher, self.target, self.skips, self.clear_pause = searcher, target, skips, clear_pause
+        self.search = searcher.viterbi(target.graph, target.ngrams)
+        self.exact = bool(searcher.model.open_vocabulary) and not target.ngrams
+
+    @cached_property
+    def _skip_search(self) -> Viterbi | None:
+        return skipping.skip_search(self.searcher, self.skips()) if self.skips and self.exact else None
+
+    def read(self, window: range, insist: bool) -> Reading:
+        """The searcher must have heard the window. With `insist`, any match beats none."""
+        searcher, search, scorer = self.searcher, self.search, self.searcher.scorer
+        speech = scorer.speech(window.start, window.stop) > 0
+        excuses = skipping.skippable(searcher, self._skip_search, window, speech) if self._skip_search else []
+        scorer.excuse(skipping.as_costs(excuses, window), window.start)
+        search.search(window.start, window.stop)
+        unfinished = search.best < 0 and search.shortfall() > UNFINISHED and bool(search.words())
+        found = searcher.n_best(searcher.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
+        scorer.excuse()
+        weight = searcher.model.search.verifier_weight
+        candidates = evidence.verify(found, searcher.verifier, searcher.environment, window.start, weight)
+        frames = np.flatnonzero(speech) + window.start
+        reading = Reading(candidates, range(frames[0], frames[-1] + 1) if len(frames) else range(0), unfinished)
+        if not self.exact:
+            return reading
+        if excuses and not insist and self._all_skipped(excuses, candidates, window, speech):
+            return reading._replace(candidates=[], unfinished=False, skipped=True)
+        return self._weigh(reading, window, speech, excuses, insist) if candidates else reading
+
+    def _all_skipped(
+        self, excuses: Sequence[Excuse], candidates: Sequence[Candidate], window: range, speech: Array
+    ) -> bool:
+        left = np.count_nonzero(speech & np.isinf(skipping.as_costs(excuses, window)))
+        own = sum([word.acoustic for word in candidates[0].words]) if candidates else np.inf
+        return left < 8 and sum([one.costs.sum() + skipping.HANDICAP * len(one.costs) for one in excuses]) < own - 15
+
+    def _weigh(self, reading: Reading, window: range, speech: Array, excuses: list[Excuse], insist: bool) -> Reading:
+        searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
+        first, end = best.words[0].start - origin, best.words[-1].end - origin
+        spoken = np.zeros(len(window), bool)
+        for word in best.words:
+            spoken[word.start - origin : word.end - origin] = True
+        excuses = [
+            one for one in excuses if spoken[one.start - origin : one.end - origin].mean() < 1 - skipping.LEAST_COVERED
+        ]
+        left = speech & ~spoken & np.isinf(skipping.as_costs(excuses, window))
+        since = _after_clear_pause(speech[:first], self.clear_pause)
+        if left[since:].sum() > (least := 0.4 * spoken.sum()):
+            gaps = [range(origin + since, origin + first), range(origin + end, window.stop)]
+            excuses += skipping.repeats(searcher, self.search, [word.number for word in best.words], gaps, int(least))
+        excused = skipping.as_costs(excuses, window, 0)
+        left &= np.isinf(excused)
+        facts = evidence.acoustic_evidence(best.words, searcher.environment)
+        if not insist and (left[since:].sum() > HOPELESS_SPEECH or facts["ratio"] < HOPELESS_RATIO):
+            return reading
+        costs = searcher.scorer.path_costs(best.path, origin, origin, window.stop)
+        costs = np.where(spoken | np.isinf(excused), costs, excused)
+        for word in best.words:
+            if not word.phones:  # a wildcard takes whatever was said
+                costs[word.start - origin : word.end - origin] = np.nan
+        judged = range(origin + since, window.stop)
+        comparison = regret.compare(searcher, judged, judged, costs[since:], spoken[since:], facts)
+        parts = {"before": left[since:first], "between": left[first:end], "after": left[end:]}
+        facts = evidence.with_other_speech(facts, **{name: log1p(part.sum() / 4) for name, part in parts.items()})
+        rival = next((one for one in others if self._differs(one, best)), None)
+        margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN
+        facts |= comparison.evidence | {"margin": log1p(margin / 4) - 3, "earlier speech": float(speech[:since].any())}
+        doubt = regret.doubt(comparison, self.target.words, best.words)
+        if ambiguous := bool(rival and margin < TOO_CLOSE and facts["regret"] < 1):
+            assert rival
+            doubt = self._difference(best, rival)
+        return reading._replace(evidence=facts, doubt=doubt, ambiguous=ambiguous)
+
+    def _text(self, candidate: Candidate) -> list[str]:
+        return [self.target.words[word.number] for word in candidate.words]
+
+    def _differs(self, one: Candidate, best: Candidate) -> bool:
+        """In meaning, where the grammar gives slots; or else in anything but words that are never stressed."""
+        if one.cost - best.cost > MOST_MARGIN / 2:
+            return True
+        texts, weak = (self._text(one), self._text(best)), self.searcher.model.weak_words
+        if (meaning := self.target.meaning(texts[1]))[1]:
+            return self.target.meaning(texts[0]) != meaning
+        strong = [[word for word in text if word.lower() not in weak] for text in texts]
+        return strong[0] != strong[1] or not strong[0] or self.target.meaning(texts[0]) != meaning
+
+    def _difference(self, best: Candidate, rival: Candidate) -> Doubt:
+        own, other = self._text(best), self._text(rival)
+        for side in (0, -1):
+            while own and other and own[side] == other[side]:
+                del own[side], other[side]
+        return Doubt(" ".join(own), " ".join(other))
+
+
+def _after_clear_pause(speech: Array, frames: int) -> int:
+    """Where the last stretch of these frames begins that no pause of so many parts from their end."""
+    marks = np.append(np.flatnonzero(speech), len(speech))
+    pauses = np.flatnonzero(np.diff(marks) > frames)
+    return int(marks[pauses[-1] + 1]) - frames // 2 if len(pauses) else 0

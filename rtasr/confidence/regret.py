@@ -1,0 +1,75 @@
+"""Is it exactly what was said? The target's reading is set against an open vocabulary's reading of the same scores.
+
+A frame's regret is what it costs on the target's path, less what it costs on the open one. A right command has
+little anywhere. A wrong word, or one that the target had to call silence, has much in one place, so the evidence is
+the worst stretch, max over a < b of sum_{a <= t < b} (regret_t - slack), and not the mean.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import log1p
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.confidence.evidence import Evidence, HeardWord
+from rtasr.events import Doubt
+from rtasr.search.decoder import Searcher, word_spans
+from rtasr.storage import Array
+
+SLACKS = {"tight regret": 0.5, "regret": 1.5, "loose regret": 3.5}  # nats a frame; an accent costs a little everywhere
+UNIT = 8  # nats
+
+
+class Comparison(NamedTuple):
+    evidence: Evidence
+    worst: range  # frames; empty if the open reading is nowhere much better
+    rivals: list[tuple[str, int, int]]  # the open reading's words, with their frames
+
+
+def worst_stretch(regrets: Array, slack: float) -> tuple[float, int, int]:
+    sums = np.concatenate([[0], np.cumsum(regrets - slack)])
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    start = int(sums[: end + 1].argmin())
+    return float(sums[end] - sums[start]), start, end
+
+
+def compare(
+    searcher: Searcher, window: range, judged: range, costs: Array, spoken: Array, facts: Evidence
+) -> Comparison:
+    """`costs` and the flags `spoken` are of the `judged` frames, which lie in the `window` that the open search hears."""
+    names, path = searcher.open_reading(window)
+    rival = searcher.scorer.path_costs(path, window.start, judged.start, judged.stop)
+    regrets = np.where(np.isnan(costs), 0, costs - rival)
+    stretches = {name: worst_stretch(regrets, slack) for name, slack in SLACKS.items()}
+    found = {name: log1p(total / UNIT) for name, (total, _, _) in stretches.items()}
+    mean, clarity = float(regrets[spoken].mean().clip(-0.5, 3)), float(-rival[spoken].mean()) / 2 - 1
+    found |= {
+        "mean regret": mean,
+        "clarity": clarity,
+        "regret by clarity": found["regret"] * clarity,
+        "regret by snr": found["regret"] * facts["snr"],
+        "regret by length": found["regret"] * facts["length"],
+        "mean regret by length": mean * facts["length"],
+    }
+    rivals = [(names[word], window.start + start, window.start + end) for word, start, end, _ in word_spans(path)]
+    return Comparison(
+        found, range(judged.start + stretches["regret"][1], judged.start + stretches["regret"][2]), rivals
+    )
+
+
+def doubt(comparison: Comparison, names: Sequence[str], words: Sequence[HeardWord]) -> Doubt | None:
+    """The words of both readings in the worst stretch."""
+    own = [(names[word.number], word.start, word.end) for word in words]
+    heard = _within(comparison.rivals, comparison.worst)
+    span = range(heard[0][1], heard[-1][2]) if heard else comparison.worst
+    expected, said = (" ".join([word[0] for word in some]) for some in (_within(own, span), heard))
+    return Doubt(expected, said) if expected.lower() != said else None
+
+
+def _within(words: Iterable[tuple[str, int, int]], span: range) -> list[tuple[str, int, int]]:
+    """Those that share a good part of their frames, or of the span's, with it."""
+    return [
+        (text, start, end)
+        for text, start, end in words
+        if min(end, span.stop) - max(start, span.start) > 0.4 * min(end - start, len(span))
+    ]

@@ -1,0 +1,40 @@
+"""The second pass by a network, which hears each candidate whole and leaves the first pass as it is."""
+
+from dataclasses import replace
+
+from rtasr.acoustic.model import Model
+from rtasr.acoustic.utterance import utterance_inputs
+from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
+from rtasr.ext.confidence.verifier import PosteriorVerifier
+from rtasr.ext.stream.loop import Lane
+from rtasr.search.decoder import Decoder, Searcher
+from rtasr.storage import Array
+
+
+class NetworkPass(Searcher):
+    def __init__(self, model: Model, lane: Lane, preset: str | None = None) -> None:
+        assert (stored := model.second_pass)
+        self._scorer = stored.network.scorer(model.stay)
+        self._scorer.silence_bonus = stored.search.silence_bonus
+        super().__init__(replace(model, search=stored.search, confidence=stored.confidence), self._scorer, preset)
+        self.verifier = PosteriorVerifier(self._scorer, model.tree.pdf_phones)
+        self.environment = model.features.environment(lane.front.frames)
+        self.scorer.bind(self.environment)
+
+    def hear(self, lane: Lane, speech: range, searched: range, path: Array | None, earliest: int) -> range:
+        settings, now = lane.settings, lane.front.frames.count
+        first = max(speech.start - settings.heard_before, earliest, now - lane.front.remembered + FRAMES_PER_STEP)
+        window = range(first, max(first + 1, min(speech.stop + settings.heard_after, searched.stop + 8, now)))
+        origin = first - first % FRAMES_PER_STEP
+        self._scorer.hear(utterance_inputs(*lane.front.spectra(origin, window.stop)), origin)
+        self.environment.measure(max(0, first - settings.noise_before // 2), speech.start, window.stop)
+        return window
+
+    def finish(self) -> None:
+        self._scorer.forget()
+
+
+def second_pass(decoder: Decoder, lane: Lane, preset: str | None) -> Searcher:
+    """The network if the model has one, or else the first pass's scorer again."""
+    decoder.environment = lane.environment
+    return NetworkPass(decoder.model, lane, preset) if decoder.model.second_pass else decoder

@@ -1,0 +1,91 @@
+"""Speech that may stand beside a command without changing it: courtesy, hesitation, and the command said again.
+
+The grammar knows nothing of these. Their frames are excused instead: there, silence costs no more than they do.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, product
+from typing import NamedTuple
+
+import numpy as np
+
+from rtasr.acoustic.model import Model
+from rtasr.ext.search.graph import Graph
+from rtasr.ext.search.viterbi import Viterbi
+from rtasr.language.compiler import Costs, WordAutomaton, compile_graph
+from rtasr.language.pronouncer import Reading, tokens
+from rtasr.language.vocabulary import vocabulary
+from rtasr.search.decoder import Searcher, word_spans
+from rtasr.storage import Array
+
+ENTRY_COST = 12  # nats, of each skipped phrase
+HANDICAP = 0.5  # nats a frame, so that the grammar's own words win
+# "Um" is much like the "un" of "unlock", so a phrase of so few phones must be drawn out, or be followed by a pause.
+SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 26, 3  # phones, frames, frames
+LEAST_COVERED = 0.7  # of a skipped phrase, by the grammar's silence
+MOST_REPEATS = 8
+BEAM, MAX_ACTIVE = 30, 24  # of their search, in which the filler model is always near
+
+
+class Excuse(NamedTuple):
+    start: int  # frames
+    costs: Array  # of each
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.costs)
+
+
+@lru_cache(16)
+def skip_graph(model: Model, phrases: tuple[str, ...], guessing: bool = True) -> Graph:
+    pronouncer = vocabulary(model).pronouncer(guessing=guessing)
+
+    def readings(phrase: str) -> list[Reading]:
+        return [tuple(chain(*parts)) for parts in product(*map(pronouncer.readings, tokens(phrase)))]
+
+    loop = WordAutomaton.loop(phrases, [(number, ENTRY_COST) for number in range(len(phrases))])
+    return compile_graph(loop, readings, model.tree, model.stay, Costs())
+
+
+def skip_search(searcher: Searcher, graph: Graph) -> Viterbi:
+    return Viterbi(graph, searcher.scorer, BEAM, BEAM, MAX_ACTIVE)
+
+
+def skippable(searcher: Searcher, search: Viterbi, window: range, speech: Array) -> list[Excuse]:
+    """Where a phrase of the search's graph fits better than the filler model. `speech` flags the window's frames."""
+    scorer = searcher.scorer
+    with searcher.filler_cost(0):
+        search.search(window.start, window.stop)
+        if (path := search.path()) is None:
+            return []
+        found = []
+        for _, start, end, phones in word_spans(path):
+            paused = not speech[end : end + 2 * PAUSE].sum() > PAUSE
+            if phones > SHORT_PHONES or end - start >= DRAWN_OUT or paused:
+                first = window.start + start
+                found.append(Excuse(first, scorer.path_costs(path, window.start, first, window.start + end)))
+        return found
+
+
+def as_costs(excuses: Sequence[Excuse], window: range, handicap: float = HANDICAP) -> Array:
+    """For `Scorer.excuse`."""
+    costs = np.full(len(window), np.inf, np.float32)
+    for one in excuses:
+        costs[one.start - window.start : one.end - window.start] = np.maximum(one.costs + handicap, -1e9)
+    return costs
+
+
+def repeats(searcher: Searcher, search: Viterbi, words: list[int], gaps: list[range], least: int) -> list[Excuse]:
+    """Where the best reading of these stretches, of `least` frames or more, is the same words again."""
+    found: list[Excuse] = []
+    while gaps and len(found) < MOST_REPEATS:
+        if len(gap := gaps.pop()) >= least:
+            search.search(gap.start, gap.stop)
+            spans = [] if (path := search.path()) is None else word_spans(path)
+            if path is not None and [span[0] for span in spans] == words:
+                start, end = gap.start + spans[0][1], gap.start + spans[-1][2]
+                if (costs := searcher.scorer.path_costs(path, gap.start, start, end)).sum() < 0:
+                    found.append(Excuse(start, costs))
+                    gaps += [range(gap.start, start), range(end, gap.stop)]
+    return found
