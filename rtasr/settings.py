@@ -50,6 +50,7 @@ class StreamSettings:
     dictation_wait: float = seconds(0.6)
     no_match_wait: float = seconds(0.3)
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
+    faint_wait: float = seconds(0.7)  # of speech so much fainter than the command that it may be a television
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
     word_wait: float = seconds(0.22)  # after a taught word
     half_word_wait: float = seconds(0.6)  # while one is still half matched
@@ -63,6 +64,11 @@ class StreamSettings:
     heard_before: float = seconds(0.35)  # the margins that the network gets round the speech
     heard_after: float = seconds(0.5)
     clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
+
+    # It is spared what the first pass fits badly, unless that is brief. Costs are in nats a frame, over the filler's.
+    brief: float = seconds(1.3)
+    worst_fit: float = 2.5  # of all the speech
+    worst_word_fit: float = 0.0  # of the words, if they are not brief
 
     # Keywords and wake words.
     peak_wait: float = seconds(0.1)  # for a better match of the same word

@@ -310,9 +310,9 @@ def test_a_quiet_room_is_not_searched_and_the_small_preset_searches_less():
     scored = []
     for preset in (None, "small"):
         recognizer = Recognizer(PHRASES, preset=preset)
-        assert hear(recognizer, noise(30), kinds=ALL) == [] and recognizer._decoder.scorer.scored == 0
+        assert hear(recognizer, noise(30), kinds=ALL) == [] and recognizer.dialogue.commands.decoder.scorer.scored == 0
         assert texts(recognizer, scene(0.5, "lights off", 0.5)) == ["lights off"]
-        scored.append(recognizer._decoder.scorer.scored)
+        scored.append(recognizer.dialogue.commands.decoder.scorer.scored)
     assert scored[1] < 0.9 * scored[0] < 3000
 
 

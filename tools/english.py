@@ -1,12 +1,13 @@
 """The English training material: a folder with a manifest folder for each corpus, as docs/training.md lists them."""
 
+import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import INFO, basicConfig
 from pathlib import Path
 
-from rtasr.acoustic.model import Model
+from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import read_corpus
 from rtasr.cli.workers import add_workers, workers
 from rtasr.language.lexicon import Lexicon, read_entries
@@ -17,6 +18,9 @@ from rtasr.train.gmm.recipe import Recipe, Trainer
 
 CORPORA = ("librispeech", "commonvoice", "commonvoice_v1", "speechocean762", "an4", "arctic", "speech_commands")
 LABELLED = "commonvoice_labelled"  # by tools.label_speech; only the network hears it
+HOME = ("home_noise", "music")
+SKIP_WORDS = ["please", "can you", "could you", "would you", "thanks", "thank you", "um", "uh", "er"]
+WEAK_WORDS = ["a", "an", "the"]
 SUBSET_EVERY = 8
 SUBSET_RECIPE = Recipe(states=800, gaussians=8)
 CLEAN_RECIPE = Recipe(states=800, gaussians=8, adaptive=False)
@@ -46,6 +50,19 @@ def cmudict() -> Lexicon:
 
 def conditions(corpora: Path) -> Conditions:
     return Conditions(read_corpus(corpora / "noise"), read_corpus(corpora / "rooms"))
+
+
+def home_conditions(corpora: Path) -> Conditions:
+    """With a home's noises and music, less every third recording, on which false commands are counted."""
+    home = [one for name in HOME for place, one in enumerate(read_corpus(corpora / name)) if place % 3 != 2]
+    return Conditions([*read_corpus(corpora / "noise"), *home], read_corpus(corpora / "rooms"))
+
+
+def export(model: Model, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    model.save(folder)
+    for name in () if model.words_from else (LEXICON_FILE, G2P_FILE):
+        shutil.copyfile(model.folder / name, folder / name)
 
 
 def subset(corpora: Path, folder: Path, recipe: Recipe, copies: int) -> Workspace:

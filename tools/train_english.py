@@ -1,27 +1,21 @@
 """Trains the shipped models into WORK/en and WORK/en-neural, and their common ancestor into WORK/en-ml."""
 
-import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
+from rtasr.acoustic.model import Model
 from rtasr.audio.manifest import read_corpus
 from rtasr.train.corpus.workspace import Material, Workspace
 from rtasr.train.discriminative.iterations import Plan
 from rtasr.train.gmm.recipe import Recipe
+from rtasr.train.neural.second_pass import Plan as SecondPlan
 from rtasr.train.pipeline import Goal, align_shards, base_model, finished
 from tools import english
+from tools.train_second_pass import two_passes
 
 MPE = Goal(plan=Plan("mpe", iterations=6))
 NEURAL = Goal("cnn", network={"epochs": 10, "width": 384})
-
-
-def export(model: Model, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    model.save(folder)
-    for name in () if model.words_from else (LEXICON_FILE, G2P_FILE):
-        shutil.copyfile(model.folder / name, folder / name)
 
 
 def neural(work: Workspace, base: Model, corpora: Path, folder: Path) -> Model:
@@ -39,9 +33,9 @@ def main() -> None:
         corpora, recipe = [read_corpus(args.corpora / name) for name in english.CORPORA], Recipe()
         material = Material(corpora, english.cmudict(), english.conditions(args.corpora), guessing=True)
         work = Workspace(args.work / "training", material, recipe.features, recipe)
-        export(base := base_model(work, recipe), args.work / "en-ml")
-        export(finished(work, base, MPE), args.work / "en")
-        export(neural(work, base, args.corpora, args.work / "network"), args.work / "en-neural")
+        english.export(base := base_model(work, recipe), args.work / "en-ml")
+        two_passes(finished(work, base, MPE), args.corpora, args.work / "second-pass", SecondPlan(), args.work / "en")
+        english.export(neural(work, base, args.corpora, args.work / "network"), args.work / "en-neural")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ cpdef enum PathState:   # what the best path so far can be, as bits
     COMPLETE = 4        # a sentence
     FINISHED = 8        # one that nothing can follow
     POOR_FIT = 16       # worse than the filler model, so probably other talk
+    FAINT = 32          # what has been heard lately is much fainter than the talker
 
 
 @cython.final

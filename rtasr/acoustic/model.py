@@ -39,6 +39,7 @@ class SearchSettings:
     detector_weight: float = 1.0  # that silence pays for each of the detector's log odds of speech
     garbage_cost: float = 4.0  # for each frame of speech that no word explains
     verifier_weight: float = 6.0  # in choosing among the best hypotheses
+    speech_odds: float = 0.0  # above which, as a log, a frame is taken for the foreground talker's
     open_beam: float = 45.0  # of the open vocabulary's search
     open_active: int = 150
     keyword_cost: float = 10.0  # the most that a candidate may cost against the background

@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     evidence: Evidence | None = None  # of exactness; None if it is hopeless, or the model has no open vocabulary
     doubt: Doubt | None = None
     ambiguous: bool = False
+    excuses: Sequence[Excuse] = ()  # where words were skipped
     skipped: bool = False  # all of it was courtesy or hesitation
 
 
@@ -45,12 +46,12 @@ class Judge:
 
     @cached_property
     def _skip_search(self) -> Viterbi | None:
-        return skipping.skip_search(self.searcher, self.skips()) if self.skips and self.exact else None
+        return skipping.skip_search(self.searcher, self.skips()) if self.skips and not self.target.ngrams else None
 
     def read(self, window: range, insist: bool) -> Reading:
         """The searcher must have heard the window. With `insist`, any match beats none."""
         searcher, search, scorer = self.searcher, self.search, self.searcher.scorer
-        speech = scorer.speech(window.start, window.stop) > 0
+        speech = searcher.speech(window)
         excuses = skipping.skippable(searcher, self._skip_search, window, speech) if self._skip_search else []
         scorer.excuse(skipping.as_costs(excuses, window), window.start)
         search.search(window.start, window.stop)
@@ -61,11 +62,18 @@ class Judge:
         candidates = evidence.verify(found, searcher.verifier, searcher.environment, window.start, weight)
         frames = np.flatnonzero(speech) + window.start
         reading = Reading(candidates, range(frames[0], frames[-1] + 1) if len(frames) else range(0), unfinished)
-        if not self.exact:
-            return reading
         if excuses and not insist and self._all_skipped(excuses, candidates, window, speech):
             return reading._replace(candidates=[], unfinished=False, skipped=True)
-        return self._weigh(reading, window, speech, excuses, insist) if candidates else reading
+        if not candidates:
+            return reading
+        spoken = np.zeros(len(window), bool)
+        for word in candidates[0].words:
+            spoken[word.start - window.start : word.end - window.start] = True
+        covered = [1 - spoken[one.start - window.start : one.end - window.start].mean() for one in excuses]
+        reading = reading._replace(
+            excuses=[one for one, share in zip(excuses, covered, strict=True) if share > skipping.LEAST_COVERED]
+        )
+        return self._weigh(reading, window, speech, spoken, insist) if self.exact else reading
 
     def _all_skipped(
         self, excuses: Sequence[Excuse], candidates: Sequence[Candidate], window: range, speech: Array
@@ -74,15 +82,10 @@ class Judge:
         own = sum([word.acoustic for word in candidates[0].words]) if candidates else np.inf
         return left < 8 and sum([one.costs.sum() + skipping.HANDICAP * len(one.costs) for one in excuses]) < own - 15
 
-    def _weigh(self, reading: Reading, window: range, speech: Array, excuses: list[Excuse], insist: bool) -> Reading:
+    def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
         first, end = best.words[0].start - origin, best.words[-1].end - origin
-        spoken = np.zeros(len(window), bool)
-        for word in best.words:
-            spoken[word.start - origin : word.end - origin] = True
-        excuses = [
-            one for one in excuses if spoken[one.start - origin : one.end - origin].mean() < 1 - skipping.LEAST_COVERED
-        ]
+        excuses = list(reading.excuses)
         left = speech & ~spoken & np.isinf(skipping.as_costs(excuses, window))
         since = _after_clear_pause(speech[:first], self.clear_pause)
         if left[since:].sum() > (least := 0.4 * spoken.sum()):

@@ -36,7 +36,7 @@ def worst_stretch(regrets: Array, slack: float) -> tuple[float, int, int]:
 def compare(
     searcher: Searcher, window: range, judged: range, costs: Array, spoken: Array, facts: Evidence
 ) -> Comparison:
-    """`costs` and the flags `spoken` are of the `judged` frames, which lie in the `window` that the open search hears."""
+    """`costs` and the flags `spoken` are of the `judged` frames, which lie in the `window` of the open search."""
     names, path = searcher.open_reading(window)
     rival = searcher.scorer.path_costs(path, window.start, judged.start, judged.stop)
     regrets = np.where(np.isnan(costs), 0, costs - rival)

@@ -71,6 +71,10 @@ class Searcher:
         """
         raise NotImplementedError
 
+    def speech(self, window: range) -> Array:
+        """Which of these frames hold the foreground's speech."""
+        return self.scorer.speech(window.start, window.stop) > self.model.search.speech_odds
+
     def finish(self) -> None:
         """What it heard is no longer needed."""
 
@@ -130,7 +134,7 @@ class Searcher:
 
 
 class Decoder(Searcher):
-    """The first pass's scorer, with its channel. It makes the second pass too, where a model has no network for that."""
+    """The first pass's scorer, with its channel. Without a network for the second pass, it makes that too."""
 
     def __init__(self, model: Model, compensation: str | None = None, preset: str | None = None) -> None:
         super().__init__(model, model.scorer(compensation), preset)

@@ -13,7 +13,8 @@ from rtasr.storage import Array
 
 class NetworkPass(Searcher):
     def __init__(self, model: Model, lane: Lane, preset: str | None = None) -> None:
-        assert (stored := model.second_pass)
+        stored = model.second_pass
+        assert stored
         self._scorer = stored.network.scorer(model.stay)
         self._scorer.silence_bonus = stored.search.silence_bonus
         super().__init__(replace(model, search=stored.search, confidence=stored.confidence), self._scorer, preset)

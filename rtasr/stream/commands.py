@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import ceil, exp, prod
 
 from rtasr.confidence import evidence
-from rtasr.confidence.evidence import Evidence, HeardWord
+from rtasr.confidence.evidence import Evidence
 from rtasr.confidence.judge import Judge, Reading
 from rtasr.events import Event, Word
 from rtasr.ext.search.graph import Graph
@@ -16,7 +16,7 @@ from rtasr.ext.stream.watchers import UtteranceWatcher
 from rtasr.language.compiled import Compiled
 from rtasr.search.decoder import Decoder, Searcher
 from rtasr.stream.endpoint import utterance_rules, utterance_waits
-from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
+from rtasr.stream.listener import Listener, Span, TalkContext, Verdict, Wait
 
 LIVE_SHARE = 0.7  # of `max_active` for the first pass, which need only find the end and the channel
 LEAST_ACTIVE = 100  # HMMs; with fewer it often loses its way
@@ -71,6 +71,12 @@ class CommandListener(Listener):
             self.second.finish()
         # The second pass knows better than the first where the speech ended, and what could follow it.
         until = (verdict := self.held[1]).end + round(self.waits[verdict.rule] / self.lane.seconds)
+        if (
+            watcher.endpointer
+            and watcher.endpointer.rule == "background"
+            and verdict.event.confidence < max(threshold, PLAUSIBLE)
+        ):
+            until = watcher.frame + self.lane.settings.brief  # if it is talk, it is not to be cut into pieces
         if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
             return Wait(until)
         self.held = None
@@ -79,7 +85,7 @@ class CommandListener(Listener):
     def _verdict(self, speech: range, threshold: float) -> Verdict:
         watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
         complete, path = watcher.at_an_end(), search.path()
-        if not insist and not self._promising(speech, path is not None):
+        if not insist and not self._promising(path is not None):
             event = replace(self._so_far(search) or self.nothing(speech.start, speech.stop), kind="rejected")
             return Verdict(event, speech.start, speech.stop, self.lane.environment.level, complete, rule="no match")
         window = self.second.hear(self.lane, speech, range(search.origin, watcher.frame), path, watcher.earliest)
@@ -96,11 +102,18 @@ class CommandListener(Listener):
             complete=complete, rule=self._rule(reading, verdict.event, threshold), negligible=negligible
         )
 
-    def _promising(self, speech: range, at_an_end: bool) -> bool:
+    def _promising(self, at_an_end: bool) -> bool:
         """Whether the first pass's result is worth a second."""
         if self.second is self.decoder:  # the same scores all but never reach an end of the grammar the second time
             return at_an_end
-        return True
+        search, settings, voiced = self.watcher.search, self.lane.settings, self.watcher.voiced
+        if voiced <= settings.brief:
+            return True
+        if search.best > (settings.worst_fit * voiced if at_an_end else 0):
+            return False
+        phones = (path := search.leading_path())[path["unit"] > 0]
+        frames = (phones["end"] - phones["start"]).sum()
+        return frames <= settings.brief or phones["acoustic"].sum() <= settings.worst_word_fit * frames
 
     def _rule(self, reading: Reading, event: Event, threshold: float) -> str:
         if reading.unfinished:
@@ -122,7 +135,7 @@ class CommandListener(Listener):
             confidence = 0.0
         else:
             spoken = sum([word.end - word.start for word in words]) + 20
-            facts = (reading.evidence or self._inexact_evidence(words, each, spoken)) | {"choice": self.target.choice}
+            facts = (reading.evidence or self._inexact_evidence(reading, each, spoken)) | {"choice": self.target.choice}
             facts["talk"] = self.context.talk(words[0].start) * exp(-spoken / 150)
             confidence = model.confidence.command(facts)
         event = evidence.make_event(model, self.target.words, candidates, shares, confidence, each)
@@ -130,14 +143,15 @@ class CommandListener(Listener):
         first, end = min(speech.start, words[0].start), max(speech.stop, words[-1].end)
         return Verdict(event, first, end, environment.level, True, facts, each, reading.doubt, reading.ambiguous)
 
-    def _inexact_evidence(self, words: list[HeardWord], each: list[Evidence], spoken: int) -> Evidence:
+    def _inexact_evidence(self, reading: Reading, each: list[Evidence], spoken: int) -> Evidence:
         """For a model with no open vocabulary: the fit, the speech that the words leave over, and their rivals."""
-        others = self.other_speech(
-            spoken / 20,
-            before=[(self.watcher.start, words[0].start, 0)],
-            between=[(a.end, b.start, 0) for a, b in pairwise(words)],
-            after=[(words[-1].end, self.watcher.frame, 0)],
-        )
+        words, gaps = reading.candidates[0].words, dict[str, list[Span]](before=[], between=[], after=[])
+        spans = sorted([(one.start, one.end) for one in (*words, *reading.excuses)])
+        for (_, first), (end, _) in pairwise([(0, self.watcher.start), *spans, (self.watcher.frame, 0)]):
+            gaps["before" if end <= words[0].start else "after" if first >= words[-1].end else "between"].append(
+                (first, end, 0)
+            )
+        others = self.other_speech(spoken / 20, **gaps)
         facts = evidence.with_other_speech(evidence.acoustic_evidence(words, self.second.environment), **others)
         doubt = sum([(1 - one["posterior"]) * word.phones for one, word in zip(each, words, strict=True)])
         return facts | {"doubt": doubt / max(1, sum([word.phones for word in words]))}

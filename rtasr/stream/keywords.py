@@ -79,7 +79,7 @@ class KeywordListener(Listener):
         span, scorer = range(best.words[0].start, best.words[-1].end), self.second.scorer
         costs = scorer.path_costs(best.path, window.start, span.start, span.stop)
         comparison = regret.compare(self.second, window, span, costs, np.ones(len(span), bool), facts)
-        found, speech = dict(comparison.evidence), scorer.speech(window.start, window.stop) > 0
+        found, speech = dict(comparison.evidence), self.second.speech(window)
         for name, edge in (("start", span.start), ("end", span.stop)):
             inside = [min(edge - start, end - edge) for _, start, end in comparison.rivals if start < edge < end]
             found[f"{name} inside a word"] = log1p(max(inside, default=0) / 4)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.acoustic.tree import SILENCE, ContextTree
+from rtasr.acoustic.tree import SILENCE, ContextTree, phone_of
 from rtasr.acoustic.utterance import utterance_inputs
 from rtasr.audio.manifest import Utterance
 from rtasr.audio.samples import RATE
@@ -43,12 +43,21 @@ class Example(NamedTuple):
 
 
 def home_conditions(conditions: Conditions) -> Conditions:
-    return replace(conditions, snr=(-2, 22), noisy_share=0.7, babbles=7, room_share=0.4, dry_share=0.6, at_home=True)
+    return replace(
+        conditions,
+        snr=(-2, 22),
+        noisy_share=0.7,
+        babbles=7,
+        room_share=0.4,
+        dry_share=0.6,
+        at_home=True,
+        synthetic=True,
+    )
 
 
-def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, model: "_Maker") -> Iterator[Piece]:
+def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, maker: "_Maker") -> Iterator[Piece]:
     """Cuts an aligned utterance between words, at pauses where it can. `marks` is (phones, 4)."""
-    random, spoken = model.random, np.flatnonzero(units)
+    random, spoken = maker.random, np.flatnonzero(units)
     lasts = np.flatnonzero(ends_word)
     firsts = spoken[np.searchsorted(spoken, np.append(0, lasts[:-1] + 1))]
     starts, ends = marks[firsts, 0], marks[lasts, -1]
@@ -58,7 +67,7 @@ def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, model: 
         wanted = random.uniform(25, 70) if shuffled else np.exp(random.uniform(*np.log(LENGTHS)))
         lengths = ends[cuts[-1] :] - starts[cuts[-1]]
         cuts.append(cuts[-1] + 1 + int((np.abs(np.log(lengths / wanted)) - 0.7 * paused[cuts[-1] :]).argmin()))
-    parts = [model.cut(samples, units, marks, firsts[first], lasts[end - 1] + 1) for first, end in pairwise(cuts)]
+    parts = [maker.cut(samples, units, marks, firsts[first], lasts[end - 1] + 1) for first, end in pairwise(cuts)]
     if not shuffled:
         yield from parts
         return
@@ -70,13 +79,13 @@ def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, model: 
 class _Maker:
     def __init__(self, features: FeatureConfig, tree: ContextTree, augmenter: Augmenter) -> None:
         self.step, self.walker, self.augmenter, self.random = features.step, tree.walker(), augmenter, augmenter.random
-        self.front, self.to_bands = FrontEnd(features, LONGEST), features.transform().T.astype("f4")
+        self.front = FrontEnd(features, LONGEST, LONGEST)
         self.overlap = features.length - features.step
 
     def cut(self, samples: Array, units: Array, marks: Array, first: int, end: int) -> Piece:
         """Phones [first, end), labelled as the search would label them if they stood alone."""
         own, start, stop = units[first:end], marks[first, 0], marks[end - 1, -1]
-        phones = np.pad(own >> 2, 1, constant_values=SILENCE)
+        phones = np.pad(phone_of(own), 1, constant_values=SILENCE)
         pdfs = np.repeat(self.walker.many(phones[:-2], own, phones[2:]), np.diff(marks[first:end]).ravel())
         before, after = (
             min(marks[place, -1] - marks[place, 0], KEPT_SILENCE) if 0 <= place < len(units) and not units[place] else 0
@@ -106,7 +115,7 @@ class _Maker:
 
     def empty(self) -> Example:
         random, length = self.random, int(self.random.uniform(0.5, 2) * RATE)
-        made = self.augmenter.made[:11]  # those with no voices in them
+        made = self.augmenter.made[: -self.augmenter.conditions.babbles]
         noise = sounds.excerpt(made[random.integers(len(made))], length, random)
         if random.random() < 0.75:
             source = self.augmenter.tune if random.random() < 0.4 else self.augmenter.voiceless_noise
@@ -118,14 +127,11 @@ class _Maker:
         """And the frame of the recording that stands in each place of each step."""
         self.front.reset()
         self.front.feed(samples[: (LONGEST - 1) * self.step].astype("f4", copy=False))
-        cepstra, levels, silent = self.front.frames.arrays()
-        frames = (np.arange(max(1, int(len(levels) * stretch))) / stretch).astype(int)
-        inputs = utterance_inputs(
-            (cepstra[:, : len(self.to_bands)] @ self.to_bands)[frames], levels[frames], silent[frames]
-        )
-        return inputs.astype("f2"), frames.take(np.arange(len(inputs) * FRAMES_PER_STEP), mode="clip").reshape(
-            len(inputs), -1
-        )
+        count = self.front.frames.count
+        frames = (np.arange(max(1, int(count * stretch))) / stretch).astype(int)
+        inputs = utterance_inputs(*(part[frames] for part in self.front.spectra(0, count)))
+        places = np.arange(len(inputs) * FRAMES_PER_STEP).reshape(len(inputs), -1)
+        return inputs.astype("f2"), frames.take(places, mode="clip")
 
 
 def make_examples(

@@ -38,9 +38,7 @@ def stream_examples(
     random = np.random.default_rng([shard.number, 2000 + turn])
     features = model.features
     audio = [one.audio() for one in utterances]
-    conditions = replace(
-        conditions, snr=(-2, 25), noisy_share=0.85, room_share=0.4, dry_share=0.6, margin=1.2, at_home=True
-    )
+    conditions = replace(conditions, snr=(-2, 25), noisy_share=0.85, room_share=0.4, dry_share=0.6, margin=1.2)
     augmenter, detector = Augmenter(conditions, audio, random), Vad(center, scale)
     rows, labels = [np.zeros((0, INPUTS), "f2")], [np.zeros(0, int)]
     for take in shard.takes(features, model.tree):
@@ -67,7 +65,9 @@ def stream_examples(
             rows.append(inputs.astype("f2"))
             labels.append(targets)
         if random.random() < 0.25:
-            frames = features.analyse((augmenter.noise if random.random() < 0.7 else augmenter.tune)(2 * RATE))
+            frames = features.analyse(
+                (augmenter.noise if random.random() < 0.7 or not conditions.at_home else augmenter.tune)(2 * RATE)
+            )
             for inputs, targets in _windows(
                 detector, features.environment(frames), np.zeros(frames.count // FRAMES_PER_ROW, bool), random
             ):
@@ -92,9 +92,13 @@ def _windows(
         yield detector.rows(environment, first, len(targets)), targets.astype(int)
 
 
-def with_vad(work: Workspace, model: Model, rounds: int = ROUNDS) -> Model:
-    """It carries on from the model's own VAD, if that has one."""
-    count, conditions, random = min(model.features.cepstra, CEPSTRA), work.material.conditions, np.random.default_rng(0)
+def with_vad(work: Workspace, model: Model, rounds: int = ROUNDS, at_home: bool = False) -> Model:
+    """It carries on from the model's own VAD, if that has one. `at_home` is that of `Conditions`."""
+    count, conditions, random = (
+        min(model.features.cepstra, CEPSTRA),
+        replace(work.material.conditions, at_home=at_home),
+        np.random.default_rng(0),
+    )
     streams = sum(len(work.groups[shard.number]) for shard in work.shards)
     jobs = [
         (shard, work.utterances(shard), turn)
