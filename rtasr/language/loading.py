@@ -12,7 +12,7 @@ from rtasr.language.automata import Acceptor
 from rtasr.language.cache import cached
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.expansion import Expansion
-from rtasr.language.expressions import Choice, OneOrMore, Series, Source, any_phrase, optional
+from rtasr.language.expressions import Choice, Source, any_phrase
 from rtasr.language.limits import check_size
 from rtasr.language.lists import Lists
 from rtasr.language.pronouncer import tokens
@@ -71,8 +71,7 @@ def join(sources: Sequence[Source], lists: Lists, name: str, ignore_case: bool) 
     require(len(languages) <= 1, f"{name}: the grammars are in different languages: {', '.join(languages)}")
     expression = Choice([source.expression for source in sources])
     skip_words = [phrase for source in sources for phrase in source.skip_words]
-    courtesy = optional(OneOrMore(Choice([f" {phrase} " for phrase in skip_words])))
-    expansion = Expansion(Series([courtesy, expression, courtesy]) if skip_words else expression, name)
+    expansion = Expansion(expression, name)
 
     def build() -> _Kept:
         automaton = expansion.acceptor().minimal(_uncapitalised if ignore_case else str)

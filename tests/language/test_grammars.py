@@ -171,7 +171,8 @@ def test_intents_and_slots_agree_with_hassil(write):
             result.intent.name,
             {name: slot.value for name, slot in result.entities.items()},
         ), text
-        assert cost_of(grammar, text.split()) == 0
+        assert cost_of(grammar, text.removeprefix("please ").split()) == 0
+    assert "please" not in grammar.automaton.words  # the search skips it
     assert type(grammar.parse("timer for twelve minutes")[1]["minutes"]) is int
     assert grammar.parse("timer for twenty one minutes") is None
 

@@ -85,9 +85,9 @@ def random_document(random):
 def test_random_sentences_of_random_grammars_mean_what_hassil_says(load, seed):
     random = Random(seed)
     grammar = load(document := random_document(random))
-    intents, unskipping = hassil.Intents.from_dict(document), load(document | {"skip_words": []})
+    intents = hassil.Intents.from_dict(document)
     for _ in range(15):
-        said = random_sentence(unskipping, random).replace("and a half", "point five")  # which hassil cannot read
+        said = random_sentence(grammar, random).replace("and a half", "point five")  # which hassil cannot read
         words = said.split()
         near_miss = [word for word in words if random.random() > 0.2] + [random.choice(WORDS)] * random.randint(0, 1)
         for _ in range(random.randint(0, 3)):
