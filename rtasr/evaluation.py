@@ -85,7 +85,7 @@ def _plain(text: str) -> str:
     return " ".join(map(bare, tokens(text)))
 
 
-def expected_results(text: str, target: Any) -> list[str]:
+def expected_results(text: str, target: Any, skipped: Iterable[str] = ()) -> list[str]:
     """A text that is empty, in angle brackets or outside the target holds no command."""
     said = _plain(text)
     if text.startswith("{"):
@@ -96,16 +96,18 @@ def expected_results(text: str, target: Any) -> list[str]:
         keywords = sorted(map(_plain, target.keywords), key=len, reverse=True)
         return re.findall(rf"(?<!\S)(?:{'|'.join(map(re.escape, keywords))})(?!\S)", said)
     if isinstance(target, Grammar):
-        automaton, states = target.automaton, {0}
-        for word in said.split():
-            states = {
-                to
-                for state in states
-                for number, to, _ in automaton.arcs[state]
-                if bare(automaton.words[number]) == word
-            }
-        return [said] if states & set(automaton.finals) else []
+        for phrase in sorted(map(_plain, skipped), key=len, reverse=True):
+            if not _in_grammar(said, target):
+                said = " ".join(re.sub(rf"(?<!\S){re.escape(phrase)}(?!\S)", "", said).split())
+        return [said] if _in_grammar(said, target) else []
     return [said] if isinstance(target, LanguageModel) or said in map(_plain, target.words) else []
+
+
+def _in_grammar(said: str, grammar: Grammar) -> bool:
+    arcs, names, states = grammar.automaton.arcs, grammar.automaton.words, {0}
+    for word in said.split():
+        states = {to for state in states for number, to, _ in arcs[state] if bare(names[number]) == word}
+    return bool(states & set(grammar.automaton.finals))
 
 
 def evaluate(
@@ -115,7 +117,7 @@ def evaluate(
     report = Report([], [])
     for utterance in utterances:
         try:
-            expected = expected_results(utterance.text, target)
+            expected = expected_results(utterance.text, target, recognizer.skipped(target))
             events, seconds, rejection = _run(recognizer, utterance, mix)
         except (OSError, ValueError) as error:
             report.failures.append(utterance.fault(error))

@@ -177,6 +177,11 @@ class Recognizer:
         with self._lock:
             return self._stream.feed(samples, self.dialogue.on_signal)
 
+    def skipped(self, target: Target) -> tuple[str, ...]:
+        """The phrases that a command of this target may have anywhere."""
+        own = self.model.skip_words if self._skip is None else self._skip
+        return tuple(dict.fromkeys([*own, *getattr(target, "skip_words", ())]))
+
     def _new_lane(self) -> _Lane:
         lane, decoder = new_lane(self._stream, self.model), Decoder(self.model, self._compensation, self._preset)
         self._lanes.append(_Lane(lane, decoder, second_pass(decoder, lane, self._preset)))
@@ -193,8 +198,7 @@ class Recognizer:
         self.guessed.update(compiled.guessed)
         if isinstance(target, Keywords):
             return KeywordListener(*place, compiled)
-        own = self.model.skip_words if self._skip is None else self._skip
-        phrases = tuple(dict.fromkeys([*own, *getattr(target, "skip_words", ())]))
+        phrases = self.skipped(target)
         skips = partial(skip_graph, self.model, phrases) if phrases else None
         if skips and phrases != tuple(self.model.skip_words):
             skips()  # now, so that a word that cannot be pronounced is named before any audio is taken

@@ -45,6 +45,7 @@ class StreamSettings:
 
     # The quiet that ends an utterance; see stream/endpoint.py.
     finished_wait: float = seconds(0.12)  # after a command that nothing can follow; a stop's closure can last as long
+    finished_share: float = 0.1  # of its length is added, up to `no_match_wait`, as sentences have pauses
     complete_wait: float = seconds(0.72)  # after one that may go on; people hesitate for 0.6 s
     unfinished_wait: float = seconds(1)
     dictation_wait: float = seconds(0.6)
@@ -66,17 +67,20 @@ class StreamSettings:
     clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
 
     # It is spared what the first pass fits badly, unless that is brief. Costs are in nats a frame, over the filler's.
-    brief: float = seconds(1.3)
-    worst_fit: float = 2.5  # of all the speech
-    worst_word_fit: float = 0.0  # of the words, if they are not brief
+    brief: float = seconds(1.5)
+    worst_sentence_fit: float = 0.2
+    worst_word_fit: float = 1.4  # where the words are brief, and the rest may be courtesy, repeats or a television
+    spare_cost: float = 120.0  # in all, on top of that
+    false_start: float = 50.0  # when the best path has lost so many nats, the first pass also tries starting again
 
     # Keywords and wake words.
-    peak_wait: float = seconds(0.1)  # for a better match of the same word
+    peak_wait: float = seconds(0.1)  # for a better match of the same taught word
+    keyword_wait: float = seconds(0.2)  # likewise for a typed one, which the second pass must hear to its end
     longest_keyword: float = seconds(4)
     least_reply: float = seconds(0.85)  # shorter speech after a wake word does not use up the wait
 
     def __post_init__(self) -> None:
-        require(all(0 <= value <= 100 for value in vars(self).values()), "the stream's settings must be from 0 to 100")
+        require(all(0 <= value <= 1000 for value in vars(self).values()), "the stream's settings must be 0 to 1000")
         require(0.5 <= self.longest_keyword <= self.longest_utterance <= 20, "an utterance can last 0.5 to 20 s")
 
     def in_frames(self, frame_seconds: float) -> SimpleNamespace:

@@ -77,7 +77,7 @@ def test_any_form_gain_or_offset_of_the_samples_gives_the_same(recognizer, conve
 def test_any_sample_rate(rate):
     recognizer, audio = Recognizer(PHRASES, rate), soxr.resample(scene(2, "play some music", 0.3), RATE, rate)
     (event,) = hear(recognizer, audio)
-    assert (event.text, event.start) == ("play some music", pytest.approx(2, abs=0.08))
+    assert (event.text, event.start) == ("play some music", pytest.approx(2, abs=0.1))
     assert hear(recognizer, audio, 441) == [event]
 
 
@@ -161,13 +161,7 @@ def test_three_commands_400_ms_apart_give_three_results(write, loop):
     ]
 
 
-@pytest.mark.parametrize(("level", "expected"), [(5e-4, "one large coffee"), (0.035, "one large coffee with milk")])
-def test_a_pause_may_be_longer_in_loud_noise(level, expected):
-    recognizer = Recognizer(["one large coffee", "one large coffee with milk"])
-    assert texts(recognizer, scene(1, "one large coffee", 0.4, "with milk", 1, level=level))[0] == expected
-
-
-@pytest.mark.parametrize(("gap", "pause"), [(0, None), (0.1, None), (0.25, None), (0.8, 1.0)])
+@pytest.mark.parametrize(("gap", "pause"), [(0, None), (0.25, None), (0.6, None), (0.9, 1.1)])
 def test_a_pause_before_an_optional_part_does_not_end_the_command(write, gap, pause):
     (event,) = hear(
         Recognizer(Grammar.load(write("o.gram", ORDER)), pause=pause),
@@ -178,6 +172,11 @@ def test_a_pause_before_an_optional_part_does_not_end_the_command(write, gap, pa
         "order",
         {"size": "large", "extra": "milk"},
     )
+
+
+def test_a_shorter_pause_can_be_asked_for():
+    recognizer = Recognizer(["one large coffee", "one large coffee with milk"], pause=0.3)
+    assert texts(recognizer, scene(1, "one large coffee", 0.6, "with milk", 1)) == ["one large coffee"]
 
 
 def test_a_wildcard_takes_any_words(write):

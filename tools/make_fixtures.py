@@ -24,6 +24,10 @@ COMMANDS = [
     "the train to the city was late again this morning", "banana", "stop", "with milk", "one large coffee",
 ]  # fmt: skip
 OF_A_HOUSE = ["kitchen light", "off", "turn on the banana"]
+NEARLY = [
+    "lock the door", "unlock the door", "don't open the door", "open the door in ten minutes", "open the window",
+    "could you please open the door", "play some music please", "turn on the, uh, kitchen light", "thank you", "yes",
+]  # fmt: skip
 TAUGHT = ["kitchen", "window", "radio", "umbrella"]  # four takes each
 
 
@@ -44,7 +48,7 @@ def main() -> None:
         takes = [(text, 1.15) for text in COMMANDS] + [
             (word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)
         ]
-        takes += [(text, 1.15) for text in OF_A_HOUSE]
+        takes += [(text, 1.15) for text in OF_A_HOUSE + NEARLY]
         for number, (text, pace) in enumerate(takes if speaker == "john" else takes[: len(COMMANDS)]):
             audio, name = speak(voice, text, pace), f"{speaker}-{number:02}.ogg"
             soundfile.write(folder / name, audio, RATE)

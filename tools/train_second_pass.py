@@ -26,12 +26,13 @@ def two_passes(model: Model, corpora: Path, folder: Path, plan: Plan, out: Path)
         speech, words.lexicon, conditions, 0, most_repeats=MOST_REPEATS, guessing=True, g2p_from=words.folder
     )
     work = Workspace(folder, material, model.features)
+    learners = {one.path for one in read_corpus(corpora / "speechocean762")}  # their text is the prompt
     vad: list[Step] = [] if model.second_pass else [("VAD at home", partial(with_vad, work, rounds=1, at_home=True))]
     steps: list[Step] = [
         ("align", partial(align_shards, work, work.shards + work.held_out)),
         *vad,
         ("second pass", partial(with_second_pass, work=work, plan=plan, keep=partial(english.export, folder=out))),
-        ("confidence", partial(calibrated, work=work)),
+        ("confidence", partial(calibrated, work=work, unreliable=learners)),
     ]
     start = replace(model, skip_words=english.SKIP_WORDS, weak_words=english.WEAK_WORDS)
     english.export(work.run_steps(f"two-passes.{plan.seed}", lambda: start, steps), out)

@@ -1,8 +1,11 @@
 """The frames of one stream or recording, as every later stage reads them."""
 
 cimport cython
+from libc.math cimport INFINITY
 
 from rtasr.ext.simd.kernels cimport BLOCK, MAX_DIMS
+
+import numpy as np
 
 cdef int64_t streams = 0
 
@@ -29,6 +32,16 @@ cdef class Frames:
     def arrays(self):
         """Views of the cepstra, levels and flags, for frames that have not wrapped round."""
         return self._statics.base[:self.count], self._levels.base[:self.count], self._silent.base[:self.count]
+
+    def levels(self, int64_t first, int64_t end):
+        """Of these frames, which a ring must still hold. Digital silence gets minus infinity."""
+        if not 0 <= first <= end <= self.count:
+            raise ValueError("there are no such frames")
+        cdef float[::1] out = np.empty(end - first, np.float32)
+        cdef int64_t frame
+        for frame in range(first, end):
+            out[frame - first] = -INFINITY if self.silent(frame) else self.level(frame)
+        return out.base
 
     cdef void renumber(self) noexcept:
         global streams

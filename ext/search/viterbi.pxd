@@ -35,6 +35,8 @@ cdef class Viterbi:
     cdef public float beam, word_beam
     cdef public int max_active
     cdef public bint spotting       # a path may start at any frame
+    cdef public float false_start   # if not 0, one may start behind the best once that has lost so much from its least
+    cdef float least_best
     cdef readonly int64_t origin    # the stream's frame that times count from
     cdef readonly int time          # frames searched
     cdef Token *tokens
@@ -56,7 +58,7 @@ cdef class Viterbi:
     cdef int prune(self, float cutoff) except -1 nogil
     cdef int reindex(self) except -1 nogil
     cdef Slot *find(self, int node, int history) noexcept nogil
-    cdef int open_path(self, float cutoff) except -1 nogil
+    cdef int open_path(self, float cost, float cutoff) except -1 nogil
     cdef int finish(self, int token) except -1 nogil
     cdef int enter(self, int record, int first, int count, float cutoff) except -1 nogil
     cdef float graph_cost(self, int node, int history) noexcept nogil

@@ -10,6 +10,7 @@ class Viterbi:
     word_beam: float
     max_active: int
     spotting: bool
+    false_start: float
     origin: int
     time: int
     active: int

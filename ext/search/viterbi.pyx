@@ -102,10 +102,10 @@ cdef class Viterbi:
         return found[::-1]
 
     cdef int restart(self, int64_t origin) except -1 nogil:
-        self.origin, self.best = origin, 0
+        self.origin, self.best, self.least_best = origin, 0, 0
         self.time = self.active = self.recorded = self.newest = self.leader = 0
         self.reindex()
-        return self.open_path(DEAD)
+        return self.open_path(0, DEAD)
 
     cdef int step(self) except -1 nogil:
         cdef float cutoff, cost
@@ -127,7 +127,11 @@ cdef class Viterbi:
                     record = self.finish(i)
                     self.enter(record, node.first, node.count, cutoff)
         if self.spotting:
-            self.open_path(cutoff)
+            self.open_path(0, cutoff)
+        self.least_best = min(self.least_best, self.best)
+        if self.false_start and self.best > self.least_best + self.false_start:
+            self.least_best = self.best
+            self.open_path(self.best + self.false_start, DEAD)
         return 0
 
     cdef float advance(self) noexcept nogil:
@@ -212,9 +216,10 @@ cdef class Viterbi:
                 return slot
             at += 1
 
-    cdef int open_path(self, float cutoff) except -1 nogil:
+    cdef int open_path(self, float cost, float cutoff) except -1 nogil:
         self.records = <Record *>grow(self.records, &self.record_room, self.recorded + 1, sizeof(Record))
-        self.records[self.recorded] = Record(-1, -1, 0 if self.ngrams is None else self.ngrams.start, self.time, 0, 0)
+        cdef int history = 0 if self.ngrams is None else self.ngrams.start
+        self.records[self.recorded] = Record(-1, -1, history, self.time, 0, cost)
         self.recorded += 1
         return self.enter(self.recorded - 1, 0, self.graph.starts, cutoff)
 

@@ -172,5 +172,5 @@ cdef class KeywordWatcher(SpeechWatcher):
         if self.search.time >= 2 * self.settings.longest_keyword:
             self.search.forget(self.settings.longest_keyword)
         if self.peaks.waiting:
-            return self.finish() if self.frame - self.peaks.end >= self.settings.peak_wait else Signal.NOTHING
+            return self.finish() if self.frame - self.peaks.end >= self.settings.keyword_wait else Signal.NOTHING
         return Signal.QUIET if self.paused() else Signal.NOTHING

@@ -11,7 +11,9 @@ from rtasr.storage import read_text, require
 
 
 def add_target(parser: ArgumentParser, required: bool = True) -> None:
-    group = parser.add_argument_group("what to listen for").add_mutually_exclusive_group(required=required)
+    section = parser.add_argument_group("what to listen for")
+    group = section.add_mutually_exclusive_group()
+    parser.set_defaults(target_required=required, usage_error=parser.error)
     group.add_argument("--phrase", action="append", metavar="TEXT", help="a command; repeat for more")
     group.add_argument(
         "--grammar",
@@ -19,11 +21,11 @@ def add_target(parser: ArgumentParser, required: bool = True) -> None:
         metavar="FILE",
         help="JSGF, hassil YAML, or a phrase on each line; repeat for more",
     )
-    group.add_argument(
-        "--keyword", action="append", metavar="TEXT", help="found also inside other talk; repeat for more"
-    )
     group.add_argument("--templates", metavar="FILE", help="words taught with `rtasr enroll`")
     group.add_argument("--lm", metavar="FILE", help="an ARPA language model, for dictation")
+    section.add_argument(
+        "--keyword", action="append", metavar="TEXT", help="found anywhere, also beside another target; repeat for more"
+    )
     parser.add_argument(
         "--list", action="append", default=[], metavar="NAME=FILE", help="a grammar's list, a value on each line"
     )
@@ -52,6 +54,9 @@ def add_recognizer(parser: ArgumentParser, required: bool = True, several_models
         "--wake-timeout", type=float, default=5.0, metavar="SECONDS", help="to wait for the command (5)"
     )
     parser.add_argument("--pause", type=float, metavar="SECONDS", help="of quiet that ends a command which could go on")
+    parser.add_argument(
+        "--skip", nargs="*", metavar="TEXT", help="courtesy and hesitation to leave out, in place of the model's list"
+    )
     parser.add_argument("--preset", choices=["small"], help="less CPU for some accuracy, on the smallest boards")
 
 
@@ -68,7 +73,9 @@ def target_of(args: Namespace) -> Any:
         return rtasr.Templates.load(args.templates)
     if args.lm:
         return rtasr.LanguageModel.load(args.lm)
-    return rtasr.Keywords(args.keyword) if args.keyword else args.phrase and rtasr.Grammar(args.phrase)
+    if args.target_required and not (args.phrase or args.keyword):
+        args.usage_error("one of the arguments --phrase --grammar --keyword --templates --lm is required")
+    return rtasr.Grammar(args.phrase) if args.phrase else args.keyword and rtasr.Keywords(args.keyword)
 
 
 def _lists(options: list[str]) -> dict[str, list[str]]:
@@ -89,9 +96,14 @@ def wake_of(args: Namespace) -> Any:
 def recognizer_options(args: Namespace) -> dict[str, Any]:
     if (wake := wake_of(args)) is None:
         note_unused(args, "without a wake word", "wake_timeout")
-    if args.templates and not args.wake:
+    beside = args.phrase or args.grammar or args.templates or args.lm
+    if args.templates and not (args.wake or args.keyword):
         note_unused(args, "on taught words", "lexicon", "compensation", "preset")
-    if args.keyword and not (args.phrase or args.grammar):
+    if args.keyword and not beside:
         note_unused(args, "on keywords", "pause")
     names = ("model", "lexicon", "threshold", "compensation", "wake_timeout", "pause", "preset")
-    return {name: getattr(args, name) for name in names} | {"wake": wake}
+    return {name: getattr(args, name) for name in names} | {
+        "wake": wake,
+        "keywords": args.keyword if beside else None,
+        "skip": args.skip,
+    }

@@ -63,6 +63,7 @@ class Output:
     def show(self, event: Event, source: str | None = None) -> None:
         if event.kind == "rejected":
             nearest = f": nearest was {event.text!r} at {event.confidence:.2f}" if event.text else ""
+            nearest += f"; {event.doubt}" if event.doubt else ""
             note(f"{source + ': ' if source else ''}{event.start:.2f} s: rejected, {event.reason}{nearest}")
         elif event.kind == "final":
             record = json.dumps(event.to_dict() | ({"file": source} if source else {}), ensure_ascii=False, default=str)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import uvloop
 
+import rtasr
 from rtasr.cli import options
 from rtasr.cli.house import add_home_assistant, grammar_of, home_assistant_of
 from rtasr.cli.output import note_guesses, note_unused
@@ -59,6 +60,10 @@ def run(args: Namespace) -> None:
     home, limits = home_assistant_of(args), Limits(args.max_clients, args.max_message, args.idle_timeout)
     target = None if home else options.target_of(args)
     require(home or target is not None, "give --home-assistant, --phrase, --grammar, --keyword, --templates or --lm")
+    require(
+        scheme == "ws" or not args.keyword or isinstance(target, rtasr.Keywords),
+        "over Wyoming, --keyword needs a server of its own",
+    )
     service = Service(target, options.recognizer_options(args), limits)
     server = (_wyoming if scheme == "tcp" else _vosk)(args, service, host, port)
     with suppress(asyncio.CancelledError):

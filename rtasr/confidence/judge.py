@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import log1p
+from math import exp, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,12 @@ from rtasr.storage import Array
 ALTERNATIVES = 5
 UNFINISHED = 20  # nats by which the start of a sentence must beat every whole one
 HOPELESS_SPEECH, HOPELESS_RATIO = 120, -1.0  # frames left over, and nats a frame; no open search is spent beyond them
+LOUD_SHARE, SYLLABLE = 0.8, 8  # the quantile that is the words' level; frames each way in which a peak is sought
+BACKGROUND = (-2.6, -1.1)  # nats from that level
+BRIEF, LEAST_LEFT = 130, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
 MOST_MARGIN = 80  # nats
-TOO_CLOSE = 12
+TIE = 4  # nats; a smaller margin is no better than chance
+TOO_CLOSE = 15
 
 
 class Reading(NamedTuple):
@@ -31,6 +35,7 @@ class Reading(NamedTuple):
     unfinished: bool  # it is a good start of a sentence, but no more
     evidence: Evidence | None = None  # of exactness; None if it is hopeless, or the model has no open vocabulary
     doubt: Doubt | None = None
+    posterior: float = 1.0  # against the nearest listed rival
     ambiguous: bool = False
     excuses: Sequence[Excuse] = ()  # where words were skipped
     skipped: bool = False  # all of it was courtesy or hesitation
@@ -50,72 +55,84 @@ class Judge:
 
     def read(self, window: range, insist: bool) -> Reading:
         """The searcher must have heard the window. With `insist`, any match beats none."""
-        searcher, search, scorer = self.searcher, self.search, self.searcher.scorer
-        speech = searcher.speech(window)
-        excuses = skipping.skippable(searcher, self._skip_search, window, speech) if self._skip_search else []
-        scorer.excuse(skipping.as_costs(excuses, window), window.start)
-        search.search(window.start, window.stop)
+        speech = self.searcher.speech(window)
+        reading, spoken = self._search(window, speech, [], insist)
+        if self._skip_search and (len(window) < BRIEF or np.count_nonzero(speech & ~spoken) >= LEAST_LEFT):
+            if excuses := skipping.skippable(self.searcher, self._skip_search, window, speech):
+                reading, spoken = self._search(window, speech, excuses, insist)
+            if excuses and not insist and self._all_skipped(excuses, reading.candidates, window, speech):
+                return reading._replace(candidates=[], unfinished=False, skipped=True)
+        return self._weigh(reading, window, speech, spoken, insist) if self.exact and reading.candidates else reading
+
+    def _search(self, window: range, speech: Array, excuses: list[Excuse], insist: bool) -> tuple[Reading, Array]:
+        """With flags for the frames of its words."""
+        searcher, search, origin = self.searcher, self.search, window.start
+        searcher.scorer.excuse(skipping.as_costs(excuses, window), origin)
+        search.search(origin, window.stop)
         unfinished = search.best < 0 and search.shortfall() > UNFINISHED and bool(search.words())
         found = searcher.n_best(searcher.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
-        scorer.excuse()
+        searcher.scorer.excuse()
         weight = searcher.model.search.verifier_weight
-        candidates = evidence.verify(found, searcher.verifier, searcher.environment, window.start, weight)
-        frames = np.flatnonzero(speech) + window.start
-        reading = Reading(candidates, range(frames[0], frames[-1] + 1) if len(frames) else range(0), unfinished)
-        if excuses and not insist and self._all_skipped(excuses, candidates, window, speech):
-            return reading._replace(candidates=[], unfinished=False, skipped=True)
-        if not candidates:
-            return reading
-        spoken = np.zeros(len(window), bool)
-        for word in candidates[0].words:
-            spoken[word.start - window.start : word.end - window.start] = True
-        covered = [1 - spoken[one.start - window.start : one.end - window.start].mean() for one in excuses]
-        reading = reading._replace(
-            excuses=[one for one, share in zip(excuses, covered, strict=True) if share > skipping.LEAST_COVERED]
-        )
-        return self._weigh(reading, window, speech, spoken, insist) if self.exact else reading
+        candidates = evidence.verify(found, searcher.verifier, searcher.environment, origin, weight)
+        frames, spoken = (np.flatnonzero(speech) + origin).tolist(), np.zeros(len(window), bool)
+        for word in candidates[0].words if candidates else ():
+            spoken[word.start - origin : word.end - origin] = True
+        used = [one for one in excuses if spoken[one.start - origin : one.end - origin].mean() < skipping.MOST_SHARED]
+        heard = range(frames[0], frames[-1] + 1) if frames else range(0)
+        return Reading(candidates, heard, unfinished, excuses=used), spoken
 
     def _all_skipped(
         self, excuses: Sequence[Excuse], candidates: Sequence[Candidate], window: range, speech: Array
     ) -> bool:
         left = np.count_nonzero(speech & np.isinf(skipping.as_costs(excuses, window)))
         own = sum([word.acoustic for word in candidates[0].words]) if candidates else np.inf
-        return left < 8 and sum([one.costs.sum() + skipping.HANDICAP * len(one.costs) for one in excuses]) < own - 15
+        return (
+            bool(left < LEAST_LEFT)
+            and sum([one.costs.sum() + skipping.HANDICAP * len(one.costs) for one in excuses]) < own - 15
+        )
 
     def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
         first, end = best.words[0].start - origin, best.words[-1].end - origin
         excuses = list(reading.excuses)
-        left = speech & ~spoken & np.isinf(skipping.as_costs(excuses, window))
-        since = _after_clear_pause(speech[:first], self.clear_pause)
+        levels = searcher.environment.frames.levels(origin, window.stop)
+        near = np.where(spoken, 1, _nearness(levels, spoken))
+        left = near * (speech & ~spoken & np.isinf(skipping.as_costs(excuses, window)))
+        since = _after_clear_pause((speech & (near > 0.3))[:first], self.clear_pause)
         if left[since:].sum() > (least := 0.4 * spoken.sum()):
             gaps = [range(origin + since, origin + first), range(origin + end, window.stop)]
             excuses += skipping.repeats(searcher, self.search, [word.number for word in best.words], gaps, int(least))
         excused = skipping.as_costs(excuses, window, 0)
-        left &= np.isinf(excused)
+        left *= np.isinf(excused)
         facts = evidence.acoustic_evidence(best.words, searcher.environment)
         if not insist and (left[since:].sum() > HOPELESS_SPEECH or facts["ratio"] < HOPELESS_RATIO):
             return reading
         costs = searcher.scorer.path_costs(best.path, origin, origin, window.stop)
         costs = np.where(spoken | np.isinf(excused), costs, excused)
         for word in best.words:
-            if not word.phones:  # a wildcard takes whatever was said
-                costs[word.start - origin : word.end - origin] = np.nan
+            near[word.start - origin : word.end - origin] = bool(word.phones)  # a wildcard takes whatever was said
         judged = range(origin + since, window.stop)
-        comparison = regret.compare(searcher, judged, judged, costs[since:], spoken[since:], facts)
+        comparison = regret.compare(searcher, judged, judged, costs[since:], near[since:], spoken[since:], facts)
         parts = {"before": left[since:first], "between": left[first:end], "after": left[end:]}
         facts = evidence.with_other_speech(facts, **{name: log1p(part.sum() / 4) for name, part in parts.items()})
         rival = next((one for one in others if self._differs(one, best)), None)
         margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN
         facts |= comparison.evidence | {"margin": log1p(margin / 4) - 3, "earlier speech": float(speech[:since].any())}
+        posterior = 1 / (1 + exp((TIE - margin) / TIE)) if rival else 1.0
         doubt = regret.doubt(comparison, self.target.words, best.words)
-        if ambiguous := bool(rival and margin < TOO_CLOSE and facts["regret"] < 1):
+        if ambiguous := bool(rival and margin < TOO_CLOSE and facts["loose regret"] < 1):
             assert rival
             doubt = self._difference(best, rival)
-        return reading._replace(evidence=facts, doubt=doubt, ambiguous=ambiguous)
+        return reading._replace(evidence=facts, doubt=doubt, posterior=posterior, ambiguous=ambiguous)
 
     def _text(self, candidate: Candidate) -> list[str]:
-        return [self.target.words[word.number] for word in candidate.words]
+        """A wildcard counts once, however many pieces it was heard in."""
+        words = candidate.words
+        return [
+            self.target.words[word.number]
+            for place, word in enumerate(words)
+            if word.phones or not place or words[place - 1].phones
+        ]
 
     def _differs(self, one: Candidate, best: Candidate) -> bool:
         """In meaning, where the grammar gives slots; or else in anything but words that are never stressed."""
@@ -135,8 +152,15 @@ class Judge:
         return Doubt(" ".join(own), " ".join(other))
 
 
+def _nearness(levels: Array, spoken: Array) -> Array:
+    """1 where the sound is about as loud as the words, and 0 where it is only their background."""
+    own = np.sort(levels[spoken])[int(LOUD_SHARE * spoken.sum())]
+    peaks = np.lib.stride_tricks.sliding_window_view(np.pad(levels, SYLLABLE, "edge"), 2 * SYLLABLE + 1).max(axis=1)
+    return np.interp(peaks - max(own, -1e9), BACKGROUND, (0, 1))
+
+
 def _after_clear_pause(speech: Array, frames: int) -> int:
-    """Where the last stretch of these frames begins that no pause of so many parts from their end."""
+    """A frame near the end of the last pause of so many frames that follows speech, or 0."""
     marks = np.append(np.flatnonzero(speech), len(speech))
     pauses = np.flatnonzero(np.diff(marks) > frames)
     return int(marks[pauses[-1] + 1]) - frames // 2 if len(pauses) else 0

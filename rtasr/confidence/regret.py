@@ -34,17 +34,22 @@ def worst_stretch(regrets: Array, slack: float) -> tuple[float, int, int]:
 
 
 def compare(
-    searcher: Searcher, window: range, judged: range, costs: Array, spoken: Array, facts: Evidence
+    searcher: Searcher, window: range, judged: range, costs: Array, weights: Array, spoken: Array, facts: Evidence
 ) -> Comparison:
-    """`costs` and the flags `spoken` are of the `judged` frames, which lie in the `window` of the open search."""
+    """`costs`, `weights` and the flags `spoken` are of the `judged` frames, within the open search's `window`."""
     names, path = searcher.open_reading(window)
     rival = searcher.scorer.path_costs(path, window.start, judged.start, judged.stop)
-    regrets = np.where(np.isnan(costs), 0, costs - rival)
+    regrets = weights * (costs - rival)
     stretches = {name: worst_stretch(regrets, slack) for name, slack in SLACKS.items()}
     found = {name: log1p(total / UNIT) for name, (total, _, _) in stretches.items()}
     mean, clarity = float(regrets[spoken].mean().clip(-0.5, 3)), float(-rival[spoken].mean()) / 2 - 1
+    _, start, end = stretches["regret"]
+    elsewhere = max(worst_stretch(part, SLACKS["regret"])[0] for part in (regrets[:start], regrets[end:]))
     found |= {
+        "next regret": log1p(elsewhere / UNIT),  # an accent or a noise has several such places, and a wrong word one
         "mean regret": mean,
+        "regret outside": log1p(worst_stretch(regrets * ~spoken, SLACKS["regret"])[0] / UNIT),
+        "much regret": max(found["loose regret"] - 1, 0),
         "clarity": clarity,
         "regret by clarity": found["regret"] * clarity,
         "regret by snr": found["regret"] * facts["snr"],
@@ -52,9 +57,7 @@ def compare(
         "mean regret by length": mean * facts["length"],
     }
     rivals = [(names[word], window.start + start, window.start + end) for word, start, end, _ in word_spans(path)]
-    return Comparison(
-        found, range(judged.start + stretches["regret"][1], judged.start + stretches["regret"][2]), rivals
-    )
+    return Comparison(found, range(judged.start + start, judged.start + end), rivals)
 
 
 def doubt(comparison: Comparison, names: Sequence[str], words: Sequence[HeardWord]) -> Doubt | None:
@@ -63,7 +66,7 @@ def doubt(comparison: Comparison, names: Sequence[str], words: Sequence[HeardWor
     heard = _within(comparison.rivals, comparison.worst)
     span = range(heard[0][1], heard[-1][2]) if heard else comparison.worst
     expected, said = (" ".join([word[0] for word in some]) for some in (_within(own, span), heard))
-    return Doubt(expected, said) if expected.lower() != said else None
+    return Doubt(expected, said) if span and expected.lower() != said else None
 
 
 def _within(words: Iterable[tuple[str, int, int]], span: range) -> list[tuple[str, int, int]]:

@@ -37,7 +37,7 @@ class Compiled(NamedTuple):
     def can_go_on(self, said: list[int], skipped: Container[str]) -> bool:
         """Whether a sentence has a longer one that adds more than words which mean nothing."""
         arcs, states = self.automaton.arcs, {0}
-        for number in [] if self.ngrams else said:
+        for number in said:
             states = {target for state in states for word, target, _ in arcs[state] if word == number}
         waiting = list(states)
         while waiting:

@@ -22,10 +22,10 @@ from rtasr.storage import Array
 ENTRY_COST = 12  # nats, of each skipped phrase
 HANDICAP = 0.5  # nats a frame, so that the grammar's own words win
 # "Um" is much like the "un" of "unlock", so a phrase of so few phones must be drawn out, or be followed by a pause.
-SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 26, 3  # phones, frames, frames
-LEAST_COVERED = 0.7  # of a skipped phrase, by the grammar's silence
+SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 7.5, 3  # phones; frames for each and one more; frames
+MOST_SHARED = 0.3  # of a skipped phrase's frames, with the grammar's words
 MOST_REPEATS = 8
-BEAM, MAX_ACTIVE = 30, 24  # of their search, in which the filler model is always near
+BEAM, MAX_ACTIVE = 110, 70  # of their search
 
 
 class Excuse(NamedTuple):
@@ -57,12 +57,10 @@ def skippable(searcher: Searcher, search: Viterbi, window: range, speech: Array)
     scorer = searcher.scorer
     with searcher.filler_cost(0):
         search.search(window.start, window.stop)
-        if (path := search.path()) is None:
-            return []
-        found = []
+        path, found = search.leading_path(), []
         for _, start, end, phones in word_spans(path):
             paused = not speech[end : end + 2 * PAUSE].sum() > PAUSE
-            if phones > SHORT_PHONES or end - start >= DRAWN_OUT or paused:
+            if phones > SHORT_PHONES or end - start >= DRAWN_OUT * (phones + 1) or paused:
                 first = window.start + start
                 found.append(Excuse(first, scorer.path_costs(path, window.start, first, window.start + end)))
         return found
@@ -72,7 +70,7 @@ def as_costs(excuses: Sequence[Excuse], window: range, handicap: float = HANDICA
     """For `Scorer.excuse`."""
     costs = np.full(len(window), np.inf, np.float32)
     for one in excuses:
-        costs[one.start - window.start : one.end - window.start] = np.maximum(one.costs + handicap, -1e9)
+        costs[one.start - window.start : one.end - window.start] = one.costs + handicap
     return costs
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil, exp, prod
+from typing import NamedTuple
 
 from rtasr.confidence import evidence
 from rtasr.confidence.evidence import Evidence
@@ -23,6 +24,14 @@ LEAST_ACTIVE = 100  # HMMs; with fewer it often loses its way
 PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
 
 
+class _Held(NamedTuple):
+    """A verdict whose wait is still running."""
+
+    voice: tuple[int, int]  # the VAD's first and last frames of speech
+    frame: int  # at which it was reached
+    verdict: Verdict
+
+
 class CommandListener(Listener):
     def __init__(
         self,
@@ -39,6 +48,8 @@ class CommandListener(Listener):
         self.judge = Judge(second, target, skips, lane.settings.clear_pause)
         live, settings = decoder.viterbi(target.graph, target.ngrams), decoder.model.stream
         live.max_active = max(ceil(LIVE_SHARE * live.max_active), min(live.max_active, LEAST_ACTIVE))
+        if second is not decoder and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
+            live.false_start = settings.false_start
         self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
         # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
         early = any(word.lower() in skipped for word in target.words)
@@ -48,7 +59,7 @@ class CommandListener(Listener):
 
     def reset(self) -> None:
         self.context = TalkContext(self.lane, self.watcher)
-        self.held: tuple[tuple[int, int], Verdict] | None = None  # while its wait runs, with the speech that it is of
+        self.held: _Held | None = None
 
     def partial(self) -> Event | None:
         return self._so_far(self.watcher.search)
@@ -66,17 +77,21 @@ class CommandListener(Listener):
             first, end = min(first, live[0][1]), max(end, live[-1][2])
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
-        if not self.held or self.held[0] != voice:
-            self.held = voice, self._verdict(range(first, end), threshold)
+        # Fainter speech that goes on is a television behind a command, or else the rest of some talk.
+        going_on = watcher.frame < watcher.last_voice + self.lane.settings.no_match_wait and not self.lane.ended
+        faint = going_on and bool(watcher.endpointer and watcher.endpointer.rule == "background")
+        held = self.held
+        if not held or (
+            held.voice != voice and not (faint and watcher.frame < held.frame + self.lane.settings.faint_wait)
+        ):
+            held = self.held = _Held(voice, watcher.frame, self._verdict(range(first, end), threshold))
             self.second.finish()
         # The second pass knows better than the first where the speech ended, and what could follow it.
-        until = (verdict := self.held[1]).end + round(self.waits[verdict.rule] / self.lane.seconds)
-        if (
-            watcher.endpointer
-            and watcher.endpointer.rule == "background"
-            and verdict.event.confidence < max(threshold, PLAUSIBLE)
-        ):
-            until = watcher.frame + self.lane.settings.brief  # if it is talk, it is not to be cut into pieces
+        verdict, settings = held.verdict, self.lane.settings
+        grace = min(settings.finished_share * (verdict.end - verdict.first), settings.no_match_wait)
+        until = verdict.end + round(self.waits[verdict.rule] / self.lane.seconds + grace * (verdict.rule == "finished"))
+        if faint and verdict.event.confidence < max(threshold, PLAUSIBLE):
+            until = watcher.frame + settings.vad_slack  # talk is not to be cut into pieces
         if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
             return Wait(until)
         self.held = None
@@ -109,13 +124,14 @@ class CommandListener(Listener):
         search, settings, voiced = self.watcher.search, self.lane.settings, self.watcher.voiced
         if voiced <= settings.brief:
             return True
-        if search.best > (settings.worst_fit * voiced if at_an_end else 0):
-            return False
         phones = (path := search.leading_path())[path["unit"] > 0]
-        frames = (phones["end"] - phones["start"]).sum()
-        return frames <= settings.brief or phones["acoustic"].sum() <= settings.worst_word_fit * frames
+        if (phones["end"] - phones["start"]).sum() > settings.brief:
+            return search.best <= settings.worst_sentence_fit * voiced
+        return search.best <= settings.spare_cost + settings.worst_word_fit * voiced
 
     def _rule(self, reading: Reading, event: Event, threshold: float) -> str:
+        if self.target.ngrams:
+            return "complete"
         if reading.unfinished:
             return "unfinished"
         if event.confidence >= min(threshold, PLAUSIBLE) and reading.candidates:
@@ -137,7 +153,7 @@ class CommandListener(Listener):
             spoken = sum([word.end - word.start for word in words]) + 20
             facts = (reading.evidence or self._inexact_evidence(reading, each, spoken)) | {"choice": self.target.choice}
             facts["talk"] = self.context.talk(words[0].start) * exp(-spoken / 150)
-            confidence = model.confidence.command(facts)
+            confidence = min(model.confidence.command(facts), reading.posterior)
         event = evidence.make_event(model, self.target.words, candidates, shares, confidence, each)
         event.intent, event.slots = self.target.meaning([word.text for word in event.words])
         first, end = min(speech.start, words[0].start), max(speech.stop, words[-1].end)
@@ -146,7 +162,7 @@ class CommandListener(Listener):
     def _inexact_evidence(self, reading: Reading, each: list[Evidence], spoken: int) -> Evidence:
         """For a model with no open vocabulary: the fit, the speech that the words leave over, and their rivals."""
         words, gaps = reading.candidates[0].words, dict[str, list[Span]](before=[], between=[], after=[])
-        spans = sorted([(one.start, one.end) for one in (*words, *reading.excuses)])
+        spans = sorted([(one.start, one.end) for one in words] + [(one.start, one.end) for one in reading.excuses])
         for (_, first), (end, _) in pairwise([(0, self.watcher.start), *spans, (self.watcher.frame, 0)]):
             gaps["before" if end <= words[0].start else "after" if first >= words[-1].end else "between"].append(
                 (first, end, 0)

@@ -78,7 +78,8 @@ class KeywordListener(Listener):
         """Only the keyword's own frames are judged, and whether its ends fall inside longer words."""
         span, scorer = range(best.words[0].start, best.words[-1].end), self.second.scorer
         costs = scorer.path_costs(best.path, window.start, span.start, span.stop)
-        comparison = regret.compare(self.second, window, span, costs, np.ones(len(span), bool), facts)
+        everywhere = np.ones(len(span), bool)
+        comparison = regret.compare(self.second, window, span, costs, everywhere, everywhere, facts)
         found, speech = dict(comparison.evidence), self.second.speech(window)
         for name, edge in (("start", span.start), ("end", span.stop)):
             inside = [min(edge - start, end - edge) for _, start, end in comparison.rivals if start < edge < end]

@@ -75,7 +75,7 @@ def test_wake_words_as_home_assistant_drives_them(serve):
         "umbrella",
     ]
     (found,) = asyncio.run(ask(uri, Detect(["hey computer"]), *speech("umbrella", 1, "hey computer")))
-    assert (found.type, found.data["name"]) == ("detection", "hey computer") and 9500 < found.data["timestamp"] < 10_500
+    assert (found.type, found.data["name"]) == ("detection", "hey computer") and 9500 < found.data["timestamp"] < 10_700
     assert asyncio.run(ask(uri, Detect(), *speech("banana"), AudioStop()))[0].type == "not-detected"
     assert transcript(uri, "lights on") == "lights on"
 

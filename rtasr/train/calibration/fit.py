@@ -1,9 +1,10 @@
 """Fits the confidences to trials on speakers that the model has not seen."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from math import log as ln
+from pathlib import Path
 
 import numpy as np
 
@@ -24,15 +25,17 @@ COMMAND_ODDS = 0.15  # as a log: commands are a little likelier in use than in t
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
-def calibrated(model: Model, work: Workspace) -> Model:
-    """The held-out shards must be aligned."""
+def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) -> Model:
+    """The held-out shards must be aligned. No trial is made of the `unreliable` files, whose text may be wrong."""
     texts = (text for shard in work.shards for text in shard.transcripts().texts)
     model = model if model.open_vocabulary else with_open_vocabulary(model, texts)
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
         return model
     jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(2)]
-    return with_confidence(model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions)))
+    return with_confidence(
+        model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions, unreliable))
+    )
 
 
 def with_confidence(model: Model, trials: Trials) -> Model:

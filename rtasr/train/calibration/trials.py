@@ -1,9 +1,10 @@
 """Made-up uses of a model: held-out speech, cut into commands, said to recognizers with random vocabularies."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from math import ceil
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,13 +89,22 @@ def says(text: str, phrase: str) -> bool:
 
 class _Stage:
     def __init__(
-        self, shard: Shard, utterances: Sequence[Utterance], model: Model, conditions: Conditions, seed: int
+        self,
+        shard: Shard,
+        utterances: Sequence[Utterance],
+        model: Model,
+        conditions: Conditions,
+        seed: int,
+        unreliable: Container[Path],
     ) -> None:
         self.model = model
         self.random = np.random.default_rng([shard.number, seed])
         self.texts = shard.transcripts().texts
         self.audio = [utterance.audio() for utterance in utterances]
-        self.whole, self.excerpts = cut_clips(shard, self.audio, model.features.step, self.random)
+        self.whole, self.excerpts = (
+            [clip for clip in clips if utterances[clip.source].path not in unreliable]
+            for clips in cut_clips(shard, self.audio, model.features.step, self.random)
+        )
         conditions = replace(conditions, snr=(2, 28), speed_range=0.05, room_share=0.3, dry_share=0.6, at_home=True)
         self.augmenter = Augmenter(conditions, self.audio, self.random)
         words = {word for text in self.texts for word in tokens(text)}
@@ -190,9 +200,11 @@ class _Stage:
         return outcomes, hours
 
 
-def run_trials(job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions) -> Trials:
+def run_trials(
+    job: tuple[Shard, Sequence[Utterance], int], model: Model, conditions: Conditions, unreliable: Container[Path] = ()
+) -> Trials:
     shard, utterances, seed = job
-    stage, commands, words = _Stage(shard, utterances, model, conditions, seed), [], []
+    stage, commands, words = _Stage(shard, utterances, model, conditions, seed, unreliable), [], []
     for verdict, said in stage.commands(min(60, 10 + len(utterances) // 8)):
         commands.append(Outcome(verdict.evidence, verdict.event.text == said))
         words += [

@@ -108,7 +108,7 @@ class Augmenter:
         """Someone else, mostly across a room, whose speech has unit power."""
         random = self.random
         if not (self.talkers and random.random() < 0.97):  # a few seconds of each are used, so each serves often
-            voice = np.concatenate([self.speech[random.integers(len(self.speech))] for _ in range(8)])
+            voice = np.concatenate([self.speech[i] for i in random.integers(len(self.speech), size=8).tolist()])
             voice = self._in_place(voice[: BANK_SECONDS * RATE], 0.85)
             self.talkers.append(voice / np.float32(np.sqrt(speech_power(voice) + 1e-20)))
         return sounds.excerpt(self.talkers[random.integers(len(self.talkers))], length, random)

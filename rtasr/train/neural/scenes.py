@@ -26,6 +26,10 @@ LENGTHS = (45, 500)  # of a piece, drawn evenly on a log scale
 LONGEST = 4096
 FADE = 48  # samples
 SHUFFLED_SHARE = 0.15  # of the utterances have their words said in another order, so the text cannot be learned
+# A corpus has only a few words said alone, and a network that hears those often takes any lone word for one of them.
+LONE_SHARE = 0.25  # of such utterances are used
+CUT_OUT_SHARES = (0.8, 0.12)  # of short, clear words are also said alone: those before a pause, and the others
+SHORT_WORD, LEAST_WORD = 4, 28  # phones at most, and frames at least
 TRIMMED_SHARE = 0.07  # of the examples have no margins
 WIDE_SHARE = 0.09  # have seconds of a television or music round them, as when the VAD takes that for speech
 EMPTY_SHARE = 0.04  # have no speech
@@ -62,6 +66,13 @@ def pieces(samples: Array, units: Array, ends_word: Array, marks: Array, maker: 
     firsts = spoken[np.searchsorted(spoken, np.append(0, lasts[:-1] + 1))]
     starts, ends = marks[firsts, 0], marks[lasts, -1]
     paused = np.append(starts[1:] - ends[:-1] >= PAUSE, True)
+    if len(lasts) == 1 and random.random() > LONE_SHARE:
+        return
+    if len(lasts) > 1:
+        sizes = lasts + 1 - firsts
+        clear = (ends - starts >= LEAST_WORD) & (sizes <= SHORT_WORD)
+        for word in np.flatnonzero(clear & (random.random(len(lasts)) < np.where(paused, *CUT_OUT_SHARES))):
+            yield maker.cut(samples, units, marks, firsts[word], lasts[word] + 1)
     shuffled, cuts = random.random() < SHUFFLED_SHARE, [0]
     while cuts[-1] < len(lasts):
         wanted = random.uniform(25, 70) if shuffled else np.exp(random.uniform(*np.log(LENGTHS)))

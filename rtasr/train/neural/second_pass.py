@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from joblib import effective_n_jobs, parallel_config
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import AveragedModel
 
 from rtasr.acoustic.model import Model, SearchSettings, SecondPass
 from rtasr.acoustic.tree import GARBAGE, SILENCE
@@ -42,8 +42,9 @@ SETTINGS = SearchSettings(
     word_beam=85,
     max_active=220,
     lattice_beam=45,
-    silence_bonus=0,
-    garbage_cost=2,
+    silence_bonus=1,
+    speech_odds=2.5,
+    garbage_cost=0.7,
     verifier_weight=0,
     keyword_cost=40,
 )
@@ -93,6 +94,13 @@ def _mask(spectra: Array, random: np.random.Generator) -> None:
             spectra[first : first + random.integers(MASKED_STEPS + 1), :FRAMES_PER_STEP] = 0
 
 
+@torch.no_grad()
+def _average(means: Sequence[Tensor], values: Sequence[Tensor], count: Tensor | int) -> None:
+    """Over the last tenth of the updates at first, so that a short run does not end near where it began."""
+    for mean, value in zip(means, values, strict=True):
+        mean.lerp_(value, max(1 - AVERAGING, 10 / (10 + int(count))))
+
+
 def _learn(learner: Learner, batch: Batch, denominator: DenominatorGraph | None, device: str) -> None:
     learner.counts += np.bincount(batch.pdfs[batch.real[:, 0] > 0].ravel(), minlength=len(learner.counts))
     inputs, pdfs, real = (part.to(device) for part in batch)
@@ -126,7 +134,7 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
     device, known, jobs = "cuda" if torch.cuda.is_available() else "cpu", model.second_pass, effective_n_jobs(None)
     inputs, pdfs = (FRAMES_PER_STEP + 2) * model.features.bands, len(model.stay)
     network = (Network.of(known.network) if known else Network(inputs, pdfs, plan.shape)).to(device)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(AVERAGING))
+    average = AveragedModel(network, multi_avg_fn=_average)
     learner, gap = Learner(network, network.blocks.parameters(), pdfs, average), network.reach
     if known:
         learner.counts = COUNTED * np.exp(known.network.log_priors, dtype=float)

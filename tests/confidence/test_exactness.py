@@ -1,0 +1,85 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtasr import Doubt, Recognizer
+from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.regret import worst_stretch
+from tests.helpers import PHRASES, hear, said, scene, texts
+
+LISTED = [*PHRASES, "lock the door", "turn on the kitchen light", "stop"]
+
+
+@given(st.lists(st.integers(-5, 5), min_size=1, max_size=20))
+def test_the_worst_stretch_is_that_of_brute_force(regrets):
+    total, start, end = worst_stretch(np.array(regrets, float), 0.5)
+    sums = {(a, b): sum(regrets[a:b]) - 0.5 * (b - a) for b in range(len(regrets) + 1) for a in range(b + 1)}
+    assert total == max(sums.values()) == sums[start, end]
+
+
+@pytest.mark.parametrize(
+    "text", ["unlock the door", "don't open the door", "open the door in ten minutes", "open the window"]
+)
+def test_a_near_miss_does_not_fire_though_its_command_does(text):
+    recognizer = Recognizer(LISTED)
+    assert texts(recognizer, scene(0.5, text, 1.5, "lock the door", 1, "open the door", 1)) == [
+        "lock the door",
+        "open the door",
+    ]
+
+
+def test_a_rejection_says_what_was_heard_instead():
+    (event,) = hear(Recognizer(LISTED), scene(0.5, "open the window", 1), kinds=["rejected"])
+    assert event.text == "open the door" and "door" in event.doubt.expected and "window" in event.doubt.heard
+    assert json.loads(json.dumps(event.to_dict()))["doubt"] == {"expected": event.doubt[0], "heard": event.doubt[1]}
+    assert list(map(str, [Doubt("lock", "unlock"), Doubt("", "never"), Doubt("on", "")])) == [
+        "heard 'unlock', not 'lock'", "also heard 'never'", "did not hear 'on'",
+    ]  # fmt: skip
+
+
+def test_two_readings_that_cannot_be_told_apart_are_both_offered():
+    recognizer = Recognizer(["lights on", "lights awn"], lexicon={"on": "AA N", "awn": "AA N"})
+    (event,) = hear(recognizer, scene(0.5, "lights on", 1), kinds=["final", "rejected"])
+    assert (event.kind, event.reason, sorted(event.doubt)) == ("rejected", "ambiguous", ["awn", "on"])
+    assert {one.text for one in event.alternatives} == {"lights on", "lights awn"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("could you please open the door", "open the door"),
+        ("play some music please", "play some music"),
+        ("turn on the, uh, kitchen light", "turn on the kitchen light"),
+    ],
+)
+def test_courtesy_and_hesitation_are_left_out(text, expected):
+    assert texts(Recognizer(LISTED), scene(0.5, text, 1)) == [expected]
+
+
+def test_the_skipped_words_can_be_changed_and_the_grammars_own_win():
+    polite, late = (scene(0.5, text, 1) for text in ("could you please open the door", "open the door in ten minutes"))
+    recognizer = Recognizer(LISTED, skip=["in ten minutes"])
+    assert (texts(recognizer, polite), texts(recognizer, late)) == ([], ["open the door"])
+    own = ["play some music", "play some music please", "thank you"]
+    assert texts(Recognizer(own), scene(0.5, own[1], 1, own[2], 1)) == own[1:]
+    assert hear(Recognizer(LISTED), scene(0.5, "thank you", 1), kinds=["final", "rejected"]) == []
+
+
+def test_a_command_said_three_times_in_a_breath_fires_but_a_mixture_does_not():
+    recognizer, on, off = Recognizer(LISTED), said("lights on")[:-800], said("lights off")[:-800]
+    assert texts(recognizer, scene(0.5, on, on, on, 1)) in (["lights on"] * count for count in (1, 2, 3))
+    assert texts(recognizer, scene(0.5, on[:-800], off, 1)) == []
+
+
+def test_the_first_pass_alone_still_hears(model):
+    alone = replace(model, second_pass=None, open_vocabulary=None)
+    assert texts(Recognizer(PHRASES, model=alone), scene(0.5, "lights on", 1, "banana", 1)) == ["lights on"]
+
+
+def test_missing_evidence_is_an_error():
+    with pytest.raises(KeyError, match="regret"):
+        Logistic.of(0, regret=1)({"ratio": 1.0})
