@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     grammar = Grammar.load(args.grammar) if args.grammar else None
     with workers(args):
         results = adapt(Model.load(args.model), read_corpus(args.corpus), args.out, grammar)
-    print(f"{len(results[0].report.clips)} held-out clips   accuracy   word errors   log likelihood a frame")
+    print(f"{len(results[0].report.clips)} held-out clips   accuracy   word errors   first pass's log likelihood")
     for name, (report, fit) in zip(("before", "after"), results, strict=True):
         print("{name:19}{accuracy:7.1f}%{word_errors:13.1f}%{fit:12.2f}".format(name=name, fit=fit, **report.summary()))
     note(f"done: use it with --model {args.out}")

@@ -20,6 +20,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    base = Model.load(args.model)
     with workers(args):
-        fit_noise(Model.load(args.model), read_corpus(args.corpus), recordings(args.noise), args.out)
+        fit_noise(base, read_corpus(args.corpus), recordings(args.noise), args.out)
+    if base.second_pass:
+        note("only the first pass was fitted: it finds commands, and the network that then decides is unchanged")
     note(f"done: use it with --model {args.out} and --compensation splice, ud, fe-jud or stereo-jud")

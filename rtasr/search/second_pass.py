@@ -6,6 +6,7 @@ from rtasr.acoustic.model import Model
 from rtasr.acoustic.utterance import utterance_inputs
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
 from rtasr.ext.confidence.verifier import PosteriorVerifier
+from rtasr.ext.features.frontend import FrontEnd
 from rtasr.ext.stream.loop import Lane
 from rtasr.search.decoder import Decoder, Searcher
 from rtasr.storage import Array
@@ -33,6 +34,21 @@ class NetworkPass(Searcher):
 
     def finish(self) -> None:
         self._scorer.forget()
+
+
+class Recording:
+    """A whole 16 kHz recording, at least a frame long, as the network hears it."""
+
+    def __init__(self, model: Model, samples: Array) -> None:
+        assert model.second_pass
+        most = len(samples) // model.features.step
+        front = FrontEnd(model.features, 1 << most.bit_length(), most)
+        front.feed(samples)
+        self.frames, self.scorer = front.frames.count, model.second_pass.network.scorer(model.stay)
+        self.inputs = utterance_inputs(*front.spectra(0, self.frames))
+        self.scorer.silence_bonus = model.second_pass.search.silence_bonus
+        self.scorer.bind(model.features.environment(front.frames))
+        self.hidden = self.scorer.hear(self.inputs, 0)
 
 
 def second_pass(decoder: Decoder, lane: Lane, preset: str | None) -> Searcher:

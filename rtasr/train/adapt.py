@@ -17,6 +17,7 @@ from rtasr.language.grammar import Grammar
 from rtasr.language.vocabulary import vocabulary
 from rtasr.recognizer import Recognizer
 from rtasr.storage import Array, require
+from rtasr.train.adapt_network import with_adapted_network
 from rtasr.train.corpus.align import align_shard, fit_channels
 from rtasr.train.corpus.augment import Conditions
 from rtasr.train.corpus.shards import add_up, map_shards
@@ -36,7 +37,7 @@ MINUTES_FOR_MPE = 4
 
 class Comparison(NamedTuple):
     report: Report
-    fit: float  # log likelihood per frame of speech
+    fit: float  # log likelihood per frame of speech, in the first pass
 
 
 def shifted(mixtures: Mixtures, sums: Array, groups: Array, prior: float) -> Mixtures:
@@ -98,6 +99,8 @@ def adapt(
     model = _updated(work, model, [by_phone, by_state, maximum_a_posteriori])
     if work.hours(work.shards) * 60 >= MINUTES_FOR_MPE:
         model = discriminated(work, Plan(iterations=2, damping=4), model)
+    if model.second_pass:
+        model = with_adapted_network(model, [one for shard in work.shards for one in work.utterances(shard)])
     clips = [one for shard in work.held_out for one in work.utterances(shard)]
     target = grammar or Grammar(
         sorted({one.text for shard in work.shards + work.held_out for one in work.utterances(shard)})

@@ -12,9 +12,13 @@ import soundfile
 
 from rtasr import Model, Recognizer
 from rtasr.audio.manifest import Utterance, read_corpus
+from rtasr.audio.samples import resample
 from rtasr.cli import main
 from rtasr.features.config import FeatureConfig
 from rtasr.language.lexicon import Lexicon, read_entries
+from rtasr.search.alignment import best_path
+from rtasr.search.second_pass import Recording
+from rtasr.train.corpus.align import transcript_graph
 from rtasr.train.corpus.augment import Conditions
 from rtasr.train.corpus.prepare import hold_out
 from rtasr.train.corpus.workspace import Material, Workspace
@@ -153,8 +157,6 @@ def test_folders_of_words_make_a_whole_word_model_that_works_in_noise(tmp_path):
 @pytest.fixture
 def own_voice(tmp_path):
     """A talker unlike any in training: a third higher in every formant."""
-    from rtasr.audio.samples import resample
-
     rows = ["path\ttext"]
     for number, phrase in enumerate(PHRASES * 5):
         soundfile.write(
@@ -168,12 +170,19 @@ def own_voice(tmp_path):
 
 
 def test_adapting_fits_held_out_clips_better(own_voice):
-    status, report, said = run("adapt", own_voice / "manifest.tsv", "--out", own_voice / "mine", "--jobs", 1)
-    assert status == 0, said
+    status, report, notes = run("adapt", own_voice / "manifest.tsv", "--out", own_voice / "mine", "--jobs", 1)
+    assert status == 0, notes
     (was_right, before), (is_right, after) = [
         (float(row.split()[1][:-1]), float(row.split()[3])) for row in report.splitlines()[1:]
     ]
     assert report.startswith("5 held-out clips") and after > before + 2 and is_right >= max(was_right, 80)
+    unheard = scene(0.3, resample(said("lights on", "ljspeech"), RATE * 1.32), 0.3, seed=99)
+    costs = []
+    for model in (Model.load(), Model.load(own_voice / "mine")):
+        heard = Recording(model, unheard)
+        path = best_path(transcript_graph(model, "lights on"), heard.scorer, 0, heard.frames)
+        costs.append(heard.scorer.path_costs(path, 0, 0, heard.frames).sum())
+    assert costs[1] < costs[0] - 20  # the network moved too
     assert texts(
         Recognizer(["zorblax", "open the door"], model=own_voice / "mine"), scene(0.5, "open the door", 0.5)
     ) == ["open the door"]
@@ -194,6 +203,7 @@ def test_stereo_compensations_are_fitted_to_a_noise(own_voice):
         == 0
     )
     model, audio = Model.load(own_voice / "m"), scene(1, said("play some music", "ljspeech"), 1, level=0.02)
+    np.testing.assert_array_equal(Recording(model, audio).hidden, Recording(Model.load(), audio).hidden)
     for method in ("splice", "ud", "fe-jud", "stereo-jud"):
         assert texts(Recognizer(PHRASES, model=model, compensation=method, threshold=0), audio) == ["play some music"]
 
