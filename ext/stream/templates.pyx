@@ -4,19 +4,15 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rtasr.ext.templates.dtw cimport Dtw, Match
-from rtasr.ext.features.frames cimport LOOKAHEAD
 from rtasr.ext.templates.distance cimport FrameDistance
 from rtasr.ext.simd.kernels cimport BATCH, MAX_DIMS
 from rtasr.ext.stream.endpoint cimport PathState
 from rtasr.ext.stream.loop cimport Signal, Watcher
-
-cdef int LEAST_SOUND = 5  # frames
-cdef float LOUD_RANGE = 4   # nats under the speech level
-cdef float LOUD_SHARE = 0.45  # or this share of the way down to the noise
+from rtasr.ext.stream.speech cimport SpeechWatcher
 
 
 @cython.final
-cdef class TemplateWatcher(Watcher):
+cdef class TemplateWatcher(SpeechWatcher):
     """`rows` are the dtw's vectors before any noise. Without `rules` it offers each peak, pause or no pause."""
 
     cdef Dtw dtw
@@ -28,42 +24,26 @@ cdef class TemplateWatcher(Watcher):
     cdef int longest_word
     cdef float least_gain
 
-    def __init__(self, lane, Dtw dtw not None, const float[:, ::1] rows, int longest_word, rules, float least_gain):
-        Watcher.__init__(self, lane, rules)
+    def __init__(self, lane, scorer, Dtw dtw not None, const float[:, ::1] rows, int longest_word, rules,
+                 float least_gain):
+        SpeechWatcher.__init__(self, lane, scorer, rules)
         self.dtw, self.likeness, self.rows = dtw, dtw.likeness, rows
         self.longest_word, self.least_gain = longest_word, least_gain
         if rows.shape[0] != dtw.vectors.shape[0] or rows.shape[1] != 2 * self.likeness.bands:
             raise ValueError("the rows are not the dtw's")
 
-    def speech(self, int64_t first, int64_t end, float level):
-        """How many of these frames are loud, each counted by how near it comes to `level`."""
-        cdef float total = 0, threshold = self.loud_from(level)
-        cdef int64_t frame
-        for frame in range(max(first, self.start), min(end, self.frame)):
-            if not self.environment.frames.silent(frame):
-                total += max(0, min(1, 2 * (self.environment.frames.level(frame) - threshold) / (level - threshold)))
-        return total
-
-    cdef float loud_from(self, float level) noexcept nogil:
-        return level - max(0.3, min(LOUD_RANGE, LOUD_SHARE * (level - self.environment.noise_level)))
-
-    cdef int64_t needs(self) noexcept nogil:
-        return self.frame - self.frame % BATCH + BATCH + LOOKAHEAD
-
     cdef int adapt(self) except -1 nogil:
         self.stale = True
-        return 0
+        return SpeechWatcher.adapt(self)
 
     cdef int begin(self) except -1 nogil:
         self.dtw.restart()
-        return Watcher.begin(self)
+        return SpeechWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
         cdef int64_t frame = self.frame - 1
-        if (self.environment.frames.level(frame) > self.loud_from(self.environment.level)
-                and not self.environment.frames.silent(frame)):
-            self.note_voice()
-        # Once there has been more sound than any word has, this is talk, and only its end matters.
+        self.mark_speech()
+        # Once there has been more speech than any word has, this is talk, and only its end matters.
         if self.endpointer is None or 2 * self.voiced < 3 * self.longest_word:
             self.match(frame)
         cdef int64_t quiet = self.frame - max(self.last_voice, self.onset)
@@ -86,7 +66,7 @@ cdef class TemplateWatcher(Watcher):
     cdef int finish(self) except -1 nogil:
         if self.endpointer is None:
             return Watcher.finish(self)
-        return Signal.DECIDE if self.voiced >= LEAST_SOUND else Signal.QUIET
+        return Signal.DECIDE if self.voiced >= self.settings.least_speech else Signal.QUIET
 
     cdef void match(self, int64_t frame) noexcept nogil:
         cdef float vector[MAX_DIMS]

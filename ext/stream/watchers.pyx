@@ -1,71 +1,34 @@
 """The two ways that a Viterbi search follows a stream: whole utterances, and keywords anywhere."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 
-from rtasr.ext.features.frames cimport LOOKAHEAD
 from rtasr.ext.search.graph cimport NO_WORD, Node
-from rtasr.ext.simd.kernels cimport BATCH
 from rtasr.ext.stream.endpoint cimport PathState
-from rtasr.ext.stream.loop cimport Signal, Watcher
+from rtasr.ext.stream.loop cimport Signal
+from rtasr.ext.stream.speech cimport SpeechWatcher
 from rtasr.ext.search.viterbi cimport Token, Viterbi
-
-import numpy as np
 
 cdef float NEVER = 1e29
 
 
-cdef class SpeechWatcher(Watcher):
-    """Runs the search, and notes which frames hold speech of any kind."""
+cdef class SearchWatcher(SpeechWatcher):
+    """Runs a search over the speech."""
 
     cdef readonly Viterbi search
-    cdef float evidence
     cdef bint searching
-    cdef uint8_t[::1] voice     # a ring beside the frames
-    cdef int64_t marked, stream  # up to which frame, and of which stream, it is filled
 
     def __init__(self, lane, Viterbi search not None, rules=None):
-        Watcher.__init__(self, lane, rules)
-        self.search, self.voice = search, np.zeros(self.environment.frames.mask + 1, np.uint8)
-        search.scorer.bind(self.environment)
-
-    def speech(self, int64_t first, int64_t end, float level):
-        """How many of these frames hold speech, each counted by how near it comes to `level`."""
-        cdef float total = 0
-        cdef int64_t frame
-        for frame in range(max(first, 0), min(end, self.frame)):
-            if self.voice[frame & self.environment.frames.mask]:
-                total += max(0, min(1, 1.25 + (self.environment.frames.level(frame) - level) / 3))
-        return total
-
-    cdef int64_t needs(self) noexcept nogil:
-        cdef int batch = self.search.scorer.batch
-        return max(self.frame - self.frame % batch + batch + self.search.scorer.lookahead,
-                   self.frame - self.frame % BATCH + BATCH + LOOKAHEAD)
-
-    cdef int adapt(self) except -1 nogil:
-        self.search.scorer.refresh()
-        return 0
+        SpeechWatcher.__init__(self, lane, search.scorer, rules)
+        self.search = search
 
     cdef int begin(self) except -1 nogil:
-        cdef int64_t frame
-        if self.stream != self.environment.frames.stream:
-            self.stream, self.marked = self.environment.frames.stream, 0
-        for frame in range(max(self.marked, self.start - self.voice.shape[0]), self.start):
-            self.voice[frame & self.environment.frames.mask] = False
-        self.evidence = self.searching = 0
-        return Watcher.begin(self)
+        self.searching = False
+        return SpeechWatcher.begin(self)
 
     cdef int advance(self) except -1 nogil:
         """The search waits until there is speech, and then catches up. Returns whether it has begun."""
-        cdef int64_t frame = self.frame - 1
-        cdef float odds = self.search.scorer.speech_odds(frame) + self.settings.voice_bias
-        cdef float step = self.settings.evidence_step
-        self.evidence = max(0, min(self.evidence + max(-step, min(odds, step)), self.settings.evidence_most))
-        cdef bint speech = odds > 0 and self.evidence >= self.settings.evidence_needed
-        self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
-        if speech:
-            self.note_voice()
+        self.mark_speech()
         if not self.searching and self.voiced >= self.settings.least_speech:
             self.searching = True
             self.search.restart(max(self.start, self.first_voice - self.settings.search_lead))
@@ -78,7 +41,7 @@ cdef class SpeechWatcher(Watcher):
 
 
 @cython.final
-cdef class UtteranceWatcher(SpeechWatcher):
+cdef class UtteranceWatcher(SearchWatcher):
     """Ends an utterance after a pause whose length depends on what the grammar says can follow."""
 
     cdef int shown
@@ -97,7 +60,7 @@ cdef class UtteranceWatcher(SpeechWatcher):
 
     cdef int begin(self) except -1 nogil:
         self.shown, self.last_loud = NO_WORD, self.start
-        return SpeechWatcher.begin(self)
+        return SearchWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
         if not self.advance():
@@ -151,13 +114,13 @@ cdef class UtteranceWatcher(SpeechWatcher):
 
 
 @cython.final
-cdef class KeywordWatcher(SpeechWatcher):
+cdef class KeywordWatcher(SearchWatcher):
     """Offers each peak of a keyword's likelihood ratio once."""
 
     cdef float most_cost  # of a candidate
 
     def __init__(self, lane, Viterbi search not None, float most_cost):
-        SpeechWatcher.__init__(self, lane, search)
+        SearchWatcher.__init__(self, lane, search)
         self.most_cost, search.spotting = most_cost, True
 
     cdef int step(self) except -1 nogil:

@@ -6,7 +6,7 @@ from math import inf, log, log1p
 import numpy as np
 
 from rtasr import storage
-from rtasr.acoustic.model import SHIPPED
+from rtasr.acoustic.model import SHIPPED, Model
 from rtasr.confidence.classifier import Logistic
 from rtasr.confidence.evidence import Evidence, signal_to_noise
 from rtasr.events import Alternative, Event, Word
@@ -40,6 +40,7 @@ class TemplateListener(Listener):
     def __init__(
         self,
         lane: Lane,
+        model: Model,
         space: Space,
         words: Prepared,
         options: Options,
@@ -58,7 +59,9 @@ class TemplateListener(Listener):
         background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
         self.dtw = Dtw(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
         self.longest = int(np.diff(bounds).max())
-        self.watcher = TemplateWatcher(lane, self.dtw, rows, self.longest, None if spotting else rules, LEAST_GAIN)
+        self.watcher = TemplateWatcher(
+            lane, model.scorer(), self.dtw, rows, self.longest, None if spotting else rules, LEAST_GAIN
+        )
         self.reset()
 
     def reset(self) -> None:

@@ -170,7 +170,7 @@ class Templates:
                 by_word.setdefault(take.word, []).append(take.rows(space))
             self._prepared = now, (prepared := Prepared.of(space, by_word, self.options))
         return TemplateListener(
-            lane, space, prepared, self.options, self.confidence, spotting, template_rules(model.stream, pause)
+            lane, model, space, prepared, self.options, self.confidence, spotting, template_rules(model.stream, pause)
         )
 
     def _rows(self, word: str) -> list[Array]:

@@ -1,0 +1,53 @@
+"""The speech track that every kind of target shares: the VAD's odds, smoothed into a flag for each frame."""
+
+from rtasr.ext.features.frames cimport LOOKAHEAD
+from rtasr.ext.simd.kernels cimport BATCH
+
+import numpy as np
+
+
+cdef class SpeechWatcher(Watcher):
+    """Notes which frames hold speech of any kind."""
+
+    def __init__(self, lane, Scorer scorer not None, rules=None):
+        Watcher.__init__(self, lane, rules)
+        self.scorer, self.voice = scorer, np.zeros(self.environment.frames.mask + 1, np.uint8)
+        scorer.bind(self.environment)
+
+    def speech(self, int64_t first, int64_t end, float level):
+        """How many of these frames hold speech, each counted by how near it comes to `level`."""
+        cdef float total = 0
+        cdef int64_t frame
+        for frame in range(max(first, 0), min(end, self.frame)):
+            if self.voice[frame & self.environment.frames.mask]:
+                total += max(0, min(1, 1.25 + (self.environment.frames.level(frame) - level) / 3))
+        return total
+
+    cdef int64_t needs(self) noexcept nogil:
+        cdef int batch = self.scorer.batch
+        return max(self.frame - self.frame % batch + batch + self.scorer.lookahead,
+                   self.frame - self.frame % BATCH + BATCH + LOOKAHEAD)
+
+    cdef int adapt(self) except -1 nogil:
+        self.scorer.refresh()
+        return 0
+
+    cdef int begin(self) except -1 nogil:
+        cdef int64_t frame
+        if self.stream != self.environment.frames.stream:
+            self.stream, self.marked = self.environment.frames.stream, 0
+        for frame in range(max(self.marked, self.start - self.voice.shape[0]), self.start):
+            self.voice[frame & self.environment.frames.mask] = False
+        self.evidence = 0
+        return Watcher.begin(self)
+
+    cdef void mark_speech(self) noexcept nogil:
+        """Judges the frame before `frame`."""
+        cdef int64_t frame = self.frame - 1
+        cdef float odds = self.scorer.speech_odds(frame) + self.settings.voice_bias
+        cdef float step = self.settings.evidence_step
+        self.evidence = max(0, min(self.evidence + max(-step, min(odds, step)), self.settings.evidence_most))
+        cdef bint speech = odds > 0 and self.evidence >= self.settings.evidence_needed
+        self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
+        if speech:
+            self.note_voice()

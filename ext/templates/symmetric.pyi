@@ -1,0 +1,3 @@
+from rtasr.storage import Array
+
+def warp(distances: Array, bounds: Array, skips: Array, penalty: float, trace: bool = False) -> Array: ...
