@@ -1,14 +1,17 @@
 """Runs a recognizer on a microphone."""
 
 import time
-from collections.abc import AsyncIterator
-from typing import Any, Protocol
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from rtasr.audio.microphone import Microphone
 from rtasr.audio.samples import RATE
 from rtasr.events import Event
+
+Result = TypeVar("Result")
 
 
 class Engine(Protocol):
@@ -57,15 +60,19 @@ class Session:
 
 
 async def events_async(recognizer: Engine, device: int | str | None, channel: int | None) -> AsyncIterator[Event]:
+    with ExitStack() as stack:
+        session = await _in_thread(lambda: stack.enter_context(Session(recognizer, device, channel)))
+        while True:
+            for event in await _in_thread(session.poll):
+                yield event
+
+
+async def _in_thread(work: Callable[[], Result]) -> Result:
     import asyncio
 
-    with Session(recognizer, device, channel) as session:
-        while True:
-            polling = asyncio.ensure_future(asyncio.to_thread(session.poll))
-            try:
-                events = await asyncio.shield(polling)
-            except asyncio.CancelledError:
-                await polling  # the thread must be done with the recognizer before anyone else uses it
-                raise
-            for event in events:
-                yield event
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await running  # the thread must be done with the microphone and the recognizer before they are let go
+        raise

@@ -28,7 +28,7 @@ from rtasr.storage import require
 log = logging.getLogger(__name__)
 DEFAULT_RATE = 8000  # as vosk-server has it
 MOST_LISTED_WORDS = 2000
-MOST_SPOKEN_WORDS = 5000  # in all the readings of them: a long number has dozens
+MOST_SPOKEN_WORDS = 20_000  # in all the readings of them: a long number has dozens
 MOST_GUESSED_LETTERS = 2000
 MOST_TEXT = 1 << 16  # characters in a text message
 UNKNOWN = "[unk]"
