@@ -19,8 +19,9 @@ from tools.scenes import Clip, read_clips
 from tools.sound_server import CANCELLER, new_room
 
 LEVEL = 0.03  # root mean square of both talkers at the microphone
+PLAYED = 0.08  # of the device's speech as it is played, 22 dB under full scale
 HISS = 3e-4
-LEAD, GAP = 20.0, 1.0  # seconds in which the canceller settles, and between wake words
+LEAD, GAP = 30.0, 1.0  # seconds in which the canceller settles, and between wake words
 
 
 def levelled(clips: Sequence[Clip], gap: float) -> list[Array]:
@@ -41,10 +42,11 @@ def main() -> None:
     user = np.concatenate([np.zeros(round(LEAD * RATE)), *spoken])
     own_words = levelled(clips[::4], 0)
     device = np.concatenate([np.resize(np.concatenate(levelled(read_clips(args.talk, 20), 0)), len(user)), *own_words])
+    device *= PLAYED / LEVEL
     user = np.pad(user, (0, len(device) - len(user))) + np.random.default_rng(0).normal(0, HISS, len(device))
     with new_room() as room:
         room.add_loudspeaker(read_audio(args.response))
-        device *= LEVEL / speech_power(room.recorded({"speaker": device[: 6 * RATE]}, "room.monitor")[0]) ** 0.5
+        room.set_loudness(device[: 6 * RATE], LEVEL**2)
         room.cancel_echo(args.canceller)
         raw, cancelled = room.recorded({"room": user, "spoken": device}, "room.monitor", "heard")
     for model in args.model or [None]:

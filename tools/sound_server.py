@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 
 from rtasr.audio.files import read_audio
+from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE, resample
 from rtasr.storage import Array
 
@@ -21,6 +22,7 @@ ECHO_DELAY_MS = 60  # from the loudspeaker's buffer to the microphone's
 CANCELLER = (
     'rate=16000 channels=1 adjust_time=0 aec_method=speex aec_args="filter_size_ms=400 agc=0 denoise=1 echo_suppress=1"'
 )
+TRIAL_GAIN = 0.1  # so that nothing clips
 LONGEST_RESPONSE = RATE // 2
 
 
@@ -79,11 +81,16 @@ class Room:
         path = resample(response[direct : direct + LONGEST_RESPONSE], RATE, SERVER_RATE)
         soundfile.write(file := self.folder / "response.wav", np.column_stack([path, path]), SERVER_RATE, "FLOAT")
         for module in (
-            f"module-null-sink sink_name=speaker rate={SERVER_RATE} channels=2 norewinds=1",
+            f"module-null-sink sink_name=speaker format=float32le rate={SERVER_RATE} channels=2 norewinds=1",
             f"module-virtual-surround-sink sink_name=air sink_master=room hrir={file}",  # it convolves
             f"module-loopback source=speaker.monitor sink=air latency_msec={ECHO_DELAY_MS} adjust_time=0",
         ):
             self.pactl("load-module", *module.split())
+
+    def set_loudness(self, speech: Array, power: float) -> None:
+        """Turns the loudspeaker's knob, so that this speech reaches the microphone with that power."""
+        (heard,) = self.recorded({"speaker": speech * TRIAL_GAIN}, "room.monitor")
+        self.pactl("set-source-volume", "speaker.monitor", f"{TRIAL_GAIN * (power / speech_power(heard)) ** 0.5:f}")
 
     def cancel_echo(self, arguments: str = CANCELLER) -> None:
         """What is played to the sink `spoken` is taken out of the source `heard`, which becomes the default."""

@@ -103,4 +103,4 @@ def _plot(axes: Any, everything: Report, chosen: dict[str, Any], threshold: floa
     for place, values in marks.items():
         text = "–".join(f"{value:g}" for value in sorted({min(values), max(values)}))
         axes.plot(*place, "o" if place == point(chosen) else ".", color=colour)
-        axes.annotate(text, place, (4, 4), textcoords="offset points", color=colour, fontsize="small")
+        axes.annotate(text, place, (2, 4), textcoords="offset points", rotation=60, color=colour, fontsize="small")

@@ -155,9 +155,7 @@ def test_with_an_echo_canceller_it_hears_the_user_over_its_own_voice_and_not_its
     talk = said("the train to the city was late again this morning", "ljspeech")
     own = scene(said("hey computer lights off", "ljspeech"), 0.6, talk, 0.3)
     user = scene(2.6, "hey computer", 0.3, "lights on", 0.8) / 4
-    own *= (
-        speech_power(user) / speech_power(room.recorded({"speaker": own[: 2 * RATE] / 20}, "room.monitor")[0])
-    ) ** 0.5 / 20
+    room.set_loudness(own[: 2 * RATE], speech_power(user))
     room.cancel_echo()
     recognizer = rtasr.Recognizer(PHRASES, wake="hey computer")
     for _ in range(15):  # it must first learn the room, and learn again whenever a busy machine drops a block
