@@ -23,7 +23,7 @@ COMMANDS = [
     "make it warmer", "hey computer", "hey computer lights off", "I asked the computer about the weather today",
     "the train to the city was late again this morning", "banana", "stop", "with milk", "one large coffee",
 ]  # fmt: skip
-OF_A_HOUSE = ["kitchen light", "off", "turn on the banana"]
+OF_A_HOUSE = ["kitchen light", "off", "turn on the reading lamp"]
 NEARLY = [
     "lock the door", "unlock the door", "don't open the door", "open the door in ten minutes", "open the window",
     "could you please open the door", "play some music please", "turn on the, uh, kitchen light", "thank you", "yes",

@@ -94,9 +94,9 @@ def test_it_starts_without_home_assistant_keeps_the_last_house_and_reconnects(se
         assert server.logged("the house has")
     assert server.logged("cannot reach", 2)
     assert transcript(server, "turn on the kitchen light").lower() == "turn on the kitchen light"
-    with stand_in(port, "Banana"):
+    with stand_in(port, "Reading Lamp"):
         assert server.logged("the house has", 2)
-        assert transcript(server, "turn on the banana").lower() == "turn on the banana"
+        assert transcript(server, "turn on the reading lamp").lower() == "turn on the reading lamp"
 
 
 def test_a_wrong_token_and_an_unknown_certificate_are_refused(tmp_path, monkeypatch):

@@ -100,9 +100,9 @@ def test_speech_runs_a_house_that_changes(serve, home):
     home.say("kitchen light", 0.5, "off")  # the first half alone would turn it on
     assert home.states()[KITCHEN] == "off"
 
-    assert home.say("turn on the banana") == "stt-no-text-recognized"
-    home.call("config/entity_registry/update", entity_id=PORCH, name="Banana")
+    assert home.say("turn on the reading lamp") == "stt-no-text-recognized"
+    home.call("config/entity_registry/update", entity_id=PORCH, name="Reading Lamp")
     assert server.logged("the house has", 2)
-    home.say("turn on the banana")
+    home.say("turn on the reading lamp")
     assert home.states()[PORCH] == "on"
     assert home.token not in "".join(server.log)
