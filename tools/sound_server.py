@@ -20,7 +20,8 @@ SERVER_RATE = 48000
 ECHO_DELAY_MS = 60  # from the loudspeaker's buffer to the microphone's
 # The recipe in docs/raspberry-pi.md.
 CANCELLER = (
-    'rate=16000 channels=1 adjust_time=0 aec_method=speex aec_args="filter_size_ms=400 agc=0 denoise=1 echo_suppress=1"'
+    'rate=16000 channels=1 adjust_time=0 aec_method=speex aec_args="filter_size_ms=400 agc=0 '
+    'echo_suppress_attenuation=-60 echo_suppress_attenuation_active=-30 denoise=1 echo_suppress=1"'
 )
 TRIAL_GAIN = 0.1  # so that nothing clips
 LONGEST_RESPONSE = RATE // 2
