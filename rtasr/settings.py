@@ -66,7 +66,7 @@ class StreamSettings:
     heard_after: float = seconds(0.5)
     clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
 
-    # It is spared what the first pass fits badly, unless that is brief. Costs are in nats a frame, over the filler's.
+    # In running talk it is spared what the first pass fits badly, unless that is brief. Costs are in nats a frame.
     brief: float = seconds(1.5)
     worst_sentence_fit: float = 0.2
     worst_word_fit: float = 1.4  # where the words are brief, and the rest may be courtesy, repeats or a television

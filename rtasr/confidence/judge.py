@@ -1,7 +1,7 @@
 """Reads an utterance again with a grammar, and gathers the evidence that this is exactly what was said."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import exp, log1p
 from typing import NamedTuple
 
@@ -20,10 +20,11 @@ from rtasr.storage import Array
 
 ALTERNATIVES = 5
 UNFINISHED = 20  # nats by which the start of a sentence must beat every whole one
-HOPELESS_SPEECH, HOPELESS_RATIO = 120, -1.0  # frames left over, and nats a frame; no open search is spent beyond them
+HOPELESS_SPEECH, HOPELESS_RATIO = 120, 0.4  # frames left over, and nats a frame; no open search is spent beyond them
 LOUD_SHARE, SYLLABLE = 0.8, 8  # the quantile that is the words' level; frames each way in which a peak is sought
 BACKGROUND = (-2.6, -1.1)  # nats from that level
 BRIEF, LEAST_LEFT = 130, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
+HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
 MOST_MARGIN = 80  # nats
 TIE = 4  # nats; a smaller margin is no better than chance
 TOO_CLOSE = 15
@@ -47,6 +48,7 @@ class Judge:
     ) -> None:
         self.searcher, self.target, self.skips, self.clear_pause = searcher, target, skips, clear_pause
         self.search = searcher.viterbi(target.graph, target.ngrams)
+        self.meaning = lru_cache(1)(lambda words: target.meaning(list(words)))  # a parse takes milliseconds
         self.exact = bool(searcher.model.open_vocabulary) and not target.ngrams
 
     @cached_property
@@ -115,7 +117,8 @@ class Judge:
         comparison = regret.compare(searcher, judged, judged, costs[since:], near[since:], spoken[since:], facts)
         parts = {"before": left[since:first], "between": left[first:end], "after": left[end:]}
         facts = evidence.with_other_speech(facts, **{name: log1p(part.sum() / 4) for name, part in parts.items()})
-        rival = next((one for one in others if self._differs(one, best)), None)
+        plausible = comparison.evidence["loose regret"] < HOPELESS_REGRET
+        rival = next((one for one in others if not plausible or self._differs(one, best)), None)
         margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN
         facts |= comparison.evidence | {"margin": log1p(margin / 4) - 3, "earlier speech": float(speech[:since].any())}
         posterior = 1 / (1 + exp((TIE - margin) / TIE)) if rival else 1.0
@@ -139,10 +142,10 @@ class Judge:
         if one.cost - best.cost > MOST_MARGIN / 2:
             return True
         texts, weak = (self._text(one), self._text(best)), self.searcher.model.weak_words
-        if (meaning := self.target.meaning(texts[1]))[1]:
-            return self.target.meaning(texts[0]) != meaning
         strong = [[word for word in text if word.lower() not in weak] for text in texts]
-        return strong[0] != strong[1] or not strong[0] or self.target.meaning(texts[0]) != meaning
+        if (meaning := self.meaning(tuple(texts[1])))[1]:
+            return self.target.meaning(texts[0]) != meaning
+        return strong[0] != strong[1] or not strong[0]
 
     def _difference(self, best: Candidate, rival: Candidate) -> Doubt:
         own, other = self._text(best), self._text(rival)

@@ -1,6 +1,7 @@
 """Listens for utterances: the sentences of a grammar, or dictation."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil, exp, prod
@@ -108,7 +109,7 @@ class CommandListener(Listener):
         if self.second is not self.decoder:
             speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
         if reading.candidates:
-            verdict = self._judged(reading, speech)
+            verdict = self._judged(reading, speech, threshold)
         else:
             event = self._so_far(self.judge.search) or self.nothing(speech.start, speech.stop)
             verdict = Verdict(replace(event, kind="rejected"), speech.start, speech.stop, self.second.environment.level)
@@ -118,11 +119,11 @@ class CommandListener(Listener):
         )
 
     def _promising(self, at_an_end: bool) -> bool:
-        """Whether the first pass's result is worth a second."""
+        """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""
         if self.second is self.decoder:  # the same scores all but never reach an end of the grammar the second time
             return at_an_end
         search, settings, voiced = self.watcher.search, self.lane.settings, self.watcher.voiced
-        if voiced <= settings.brief:
+        if voiced <= settings.brief or not self.context.goes_on(self.watcher.first_voice):
             return True
         phones = (path := search.leading_path())[path["unit"] > 0]
         if (phones["end"] - phones["start"]).sum() > settings.brief:
@@ -141,7 +142,7 @@ class CommandListener(Listener):
                 return "finished"
         return "no match"
 
-    def _judged(self, reading: Reading, speech: range) -> Verdict:
+    def _judged(self, reading: Reading, speech: range, threshold: float) -> Verdict:
         candidates, environment, model = reading.candidates, self.second.environment, self.second.model
         words, shares = candidates[0].words, evidence.posteriors(candidates)
         each, facts = evidence.word_evidence(candidates, shares, environment), Evidence()
@@ -155,7 +156,8 @@ class CommandListener(Listener):
             facts["talk"] = self.context.talk(words[0].start) * exp(-spoken / 150)
             confidence = min(model.confidence.command(facts), reading.posterior)
         event = evidence.make_event(model, self.target.words, candidates, shares, confidence, each)
-        event.intent, event.slots = self.target.meaning([word.text for word in event.words])
+        if confidence >= threshold:
+            event.intent, event.slots = deepcopy(self.judge.meaning(tuple([word.text for word in event.words])))
         first, end = min(speech.start, words[0].start), max(speech.stop, words[-1].end)
         return Verdict(event, first, end, environment.level, True, facts, each, reading.doubt, reading.ambiguous)
 

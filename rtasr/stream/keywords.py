@@ -14,7 +14,7 @@ from rtasr.search.decoder import Decoder, Hypothesis, Searcher
 from rtasr.stream.listener import Listener, Verdict
 
 HOPELESS = -3.5  # a mean phone score that no second pass rescues
-HOPELESS_RATIO = -0.3  # nats a frame over the filler model; no open search is spent below it
+HOPELESS_RATIO = 0.2  # nats a frame over the filler model; no open search is spent below it
 BEFORE = 30  # frames in which other speech shows that a keyword does not stand alone
 TALK_SPAN = 300  # frames in which it shows that someone is talking
 TALK_MARGIN = 1.5  # nats; only speech about as loud as the keyword counts as that

@@ -86,6 +86,9 @@ class TalkContext:
         """From 0 to 1. One unknown word is not yet talk: people then try again."""
         return max(0, min(1, (self.frames - 30) / 60)) * self._nearness(start)
 
+    def goes_on(self, start: int) -> bool:
+        return self.frames > 30 and start - self.end < 2 * self.lane.settings.talk_memory
+
     def wait(self, start: int, end: int) -> Wait | None:
         """A longer quiet must follow a short stretch of speech, if there has just been talk."""
         settings, watcher = self.lane.settings, self.watcher

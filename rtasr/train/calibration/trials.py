@@ -156,6 +156,7 @@ class _Stage:
             for source in sources[:TALK_TRIALS]:
                 talk = self.heard_at_home(self.in_talk(source))
                 yield from ((verdict, self.texts[source]) for verdict in dialogue.verdicts(talk))
+            yield from ((verdict, "") for verdict in dialogue.verdicts(self.augmenter.noise(3 * RATE) / 30))
 
     def noises(self, vocabularies: int) -> Iterator[Outcome]:
         """Long stretches with no speech, which only the shortest words are ever heard in."""
