@@ -1,12 +1,9 @@
-"""Accuracy, CPU and size of each kind of scorer, trained alike on every eighth utterance, beside the shipped models."""
+"""Accuracy, CPU and size of each kind of scorer, trained alike on every eighth utterance."""
 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rtasr import Model, Recognizer, storage
-from rtasr.acoustic.blend import blend
 from rtasr.train.pipeline import SCORERS, Goal, base_model, goal_steps
 from tools import english
 from tools.report import Results, print_table
@@ -23,13 +20,11 @@ def main() -> None:
     clips = read_clips(args.test)
     noisy, phrases = in_noise(clips, read_noises(args.noise), 10), sorted({clip.text for clip in clips})
 
-    def measure(*models: Model) -> list[Any]:
-        recognizer, sizes = Recognizer(phrases, model=blend(models) if models[1:] else models[0], threshold=0), []
-        for model in models:
-            storage.save(path := Path(args.work, "acoustics.npz"), model.acoustics)
-            sizes.append(path.stat().st_size / 1e6)
+    def measure(model: Model) -> list[Any]:
+        recognizer = Recognizer(phrases, model=model, threshold=0)
+        storage.save(path := Path(args.work, "acoustics.npz"), model.acoustics)
         accuracy, cpu = forced_accuracy(recognizer, noisy)
-        return [forced_accuracy(recognizer, clips)[0], accuracy, f"{cpu:.2f}", float(np.sum(sizes))]
+        return [forced_accuracy(recognizer, clips)[0], accuracy, f"{cpu:.2f}", path.stat().st_size / 1e6]
 
     def trained(scorer: str) -> list[Any]:
         goal = Goal(scorer, network=NETWORK if scorer in SCORERS[2:] else {})
@@ -39,8 +34,6 @@ def main() -> None:
         work = english.subset(args.corpora, args.work / "noisy", english.SUBSET_RECIPE, 1)
         base, results = base_model(work, english.SUBSET_RECIPE), Results(args.work / "scorers.json")
         rows = [[scorer, *results.get(scorer, trained, scorer)] for scorer in SCORERS]
-    shipped = (["en"], ["en-neural"], ["en-neural", "en"])
-    rows += [[" + ".join(names), *measure(*map(Model.load, names))] for names in shipped]
     print_table(["Scorer", "Clean, %", "10 dB, %", "CPU, ms/s", "MB"], rows)
 
 
