@@ -49,7 +49,7 @@ class StreamSettings:
     complete_wait: float = seconds(0.72)  # after one that may go on; people hesitate for 0.6 s
     unfinished_wait: float = seconds(1)
     dictation_wait: float = seconds(0.6)
-    no_match_wait: float = seconds(0.3)
+    no_match_wait: float = seconds(0.3)  # by the VAD; the verdict then waits for a `clear_pause`
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
     faint_wait: float = seconds(0.7)  # of speech so much fainter than the command that it may be a television
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end

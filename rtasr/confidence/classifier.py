@@ -59,6 +59,11 @@ class Confidence:
     keyword: Logistic = field(default_factory=lambda: Logistic.of(0, score=2, ratio=0.7))
     word: Logistic = field(default_factory=lambda: Logistic.of(0, score=1, posterior=2))
 
+    @classmethod
+    def exact(cls) -> "Confidence":
+        """The defaults for a model with an open vocabulary."""
+        return cls(command=Logistic.of(2, score=0.5, ratio=0.7, **{"loose regret": -0.7, "regret outside": -0.7}))
+
     def verifier(self) -> Verifier:
         if (stored := self.phones) is None:
             return Verifier()

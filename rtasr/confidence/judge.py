@@ -115,8 +115,6 @@ class Judge:
             near[word.start - origin : word.end - origin] = bool(word.phones)  # a wildcard takes whatever was said
         judged = range(origin + since, window.stop)
         comparison = regret.compare(searcher, judged, judged, costs[since:], near[since:], spoken[since:], facts)
-        parts = {"before": left[since:first], "between": left[first:end], "after": left[end:]}
-        facts = evidence.with_other_speech(facts, **{name: log1p(part.sum() / 4) for name, part in parts.items()})
         plausible = comparison.evidence["loose regret"] < HOPELESS_REGRET
         rival = next((one for one in others if not plausible or self._differs(one, best)), None)
         margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN

@@ -81,14 +81,12 @@ class CommandListener(Listener):
         # Fainter speech that goes on is a television behind a command, or else the rest of some talk.
         going_on = watcher.frame < watcher.last_voice + self.lane.settings.no_match_wait and not self.lane.ended
         faint = going_on and bool(watcher.endpointer and watcher.endpointer.rule == "background")
-        held = self.held
-        if not held or (
-            held.voice != voice and not (faint and watcher.frame < held.frame + self.lane.settings.faint_wait)
-        ):
+        held, settings = self.held, self.lane.settings
+        if not held or (held.voice != voice and not (faint and watcher.frame < held.frame + settings.faint_wait)):
             held = self.held = _Held(voice, watcher.frame, self._verdict(range(first, end), threshold))
             self.second.finish()
         # The second pass knows better than the first where the speech ended, and what could follow it.
-        verdict, settings = held.verdict, self.lane.settings
+        verdict = held.verdict
         grace = min(settings.finished_share * (verdict.end - verdict.first), settings.no_match_wait)
         until = verdict.end + round(self.waits[verdict.rule] / self.lane.seconds + grace * (verdict.rule == "finished"))
         if faint and verdict.event.confidence < max(threshold, PLAUSIBLE):

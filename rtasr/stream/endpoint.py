@@ -21,7 +21,7 @@ def utterance_waits(settings: StreamSettings, pause: float | None) -> dict[str, 
         "finished": settings.finished_wait,
         "complete": pause,
         "unfinished": max(pause, settings.unfinished_wait),
-        "no match": settings.no_match_wait,
+        "no match": settings.clear_pause,
     }
 
 
@@ -33,8 +33,8 @@ def utterance_rules(settings: StreamSettings, waits: dict[str, float]) -> list[R
         "unfinished": (Path.BEGUN, Path.COMPLETE),
     }
     return [
-        Rule("no words", Path.SILENT, Path.BEGUN, 0, waits["no match"]),
-        Rule("no match", Path.SILENT | Path.POOR_FIT, 0, waits["finished"], waits["no match"]),
+        Rule("no words", Path.SILENT, Path.BEGUN, 0, settings.no_match_wait),
+        Rule("no match", Path.SILENT | Path.POOR_FIT, 0, waits["finished"], settings.no_match_wait),
         *(
             Rule(
                 name,

@@ -31,7 +31,7 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
     model = model if model.open_vocabulary else with_open_vocabulary(model, texts)
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
-        return model
+        return with_confidence(model, Trials([], [], [], 0))
     jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(2)]
     return with_confidence(
         model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions, unreliable))
@@ -40,7 +40,7 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
 
 def with_confidence(model: Model, trials: Trials) -> Model:
     """Of its last pass."""
-    prior = Confidence()
+    prior = Confidence.exact()
     command, word = fit_confidence(trials.commands, prior.command), fit_confidence(trials.words, prior.word)
     command = replace(command, bias=command.bias + COMMAND_ODDS)
     keyword = fit_confidence(trials.keywords, prior.keyword, weights=_balanced_by_length(trials.keywords))

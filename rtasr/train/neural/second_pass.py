@@ -42,7 +42,7 @@ SETTINGS = SearchSettings(
     word_beam=85,
     max_active=220,
     lattice_beam=45,
-    silence_bonus=1,
+    silence_bonus=1.5,
     speech_odds=2.5,
     garbage_cost=0.7,
     verifier_weight=0,
@@ -157,7 +157,8 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
         assert isinstance(average.module, Network)
         stored = average.module.export(learner.log_priors(True))
         return replace(
-            model, second_pass=replace(known, network=stored) if known else SecondPass(stored, SETTINGS, Confidence())
+            model,
+            second_pass=replace(known, network=stored) if known else SecondPass(stored, SETTINGS, Confidence.exact()),
         )
 
     tests = list(batches(made(work.held_out[:1], 0)[::2], gap, None)) if work.held_out else []
