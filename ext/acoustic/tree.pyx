@@ -5,6 +5,8 @@ from libc.stdint cimport uint8_t
 
 from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE, STATES
 
+from rtasr.ext.search.lattice cimport phone_of
+
 import numpy as np
 
 
@@ -30,10 +32,10 @@ cdef class TreeWalker:
         return result
 
     cdef int walk(self, unsigned left, unsigned unit, unsigned right, int state) except -1:
-        if max(left, unit >> 2, right) >= <unsigned>self.roots.shape[0]:
+        if max(left, phone_of(unit), right) >= <unsigned>self.roots.shape[0]:
             raise ValueError("a phone is not in the model")
         cdef int[3] context = [SILENCE if left == GARBAGE else left, SILENCE if right == GARBAGE else right, unit & 3]
-        cdef int at = self.roots[unit >> 2, state]
+        cdef int at = self.roots[phone_of(unit), state]
         while at >= 0:
             at = self.nodes[at, 2 if self.sets[self.nodes[at, 1], context[self.nodes[at, 0]]] else 3]
         return ~at

@@ -8,7 +8,7 @@ from libc.math cimport expf, logf
 from libc.stdint cimport int64_t
 
 from rtasr.ext.features.environment cimport Environment
-from rtasr.ext.search.lattice cimport Segment, segments_of
+from rtasr.ext.search.lattice cimport Segment, phone_of, segments_of
 from rtasr.ext.acoustic.network cimport Network, log_sum_exp
 from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE, STATES
 from rtasr.ext.acoustic.utterance cimport UtteranceScorer
@@ -97,7 +97,7 @@ cdef class Verifier:
             segment = &segments[i]
             if segment.unit and start < 0:
                 start = segment.start
-            if segment.unit >> 2 > GARBAGE:
+            if phone_of(segment.unit) > GARBAGE:
                 key = (<int64_t>segment.unit << 48) | (<int64_t>segment.start << 24) | segment.end
                 if key not in known:
                     known[key] = self.score(environment, origin, segment)
@@ -113,7 +113,7 @@ cdef class Verifier:
     cdef float score(self, Environment environment, int64_t origin, const Segment *segment) noexcept:
         cdef float inputs[SIZE]
         cdef const float *outputs
-        cdef int phone = segment.unit >> 2
+        cdef int phone = phone_of(segment.unit)
         if self.network is None or phone >= self.network.outputs:
             return 0
         self.describer.describe(environment, origin + segment.start, origin + segment.end, inputs)
@@ -134,7 +134,7 @@ cdef class PosteriorVerifier(Verifier):
         self.bounds = np.append(0, np.bincount(phone_of_pdf[:scorer.pdfs]).cumsum()).astype(np.intc)
 
     cdef float score(self, Environment environment, int64_t origin, const Segment *segment) noexcept:
-        cdef int frame, i, phone = min(segment.unit >> 2, self.bounds.shape[0] - 2)
+        cdef int frame, i, phone = min(phone_of(segment.unit), self.bounds.shape[0] - 2)
         cdef const float *row = NULL
         cdef float posterior = 0, total = 0, top
         for frame in range(segment.start, segment.end):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree
+from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree, phone_of
 from rtasr.ext.search.graph import NODE, Graph
 from rtasr.language.lexicon import Pronunciation
 from rtasr.language.pronouncer import Reading
@@ -105,7 +105,7 @@ class _Builder:
             leaving.clear()
         for junction, exits in self.exits.items():
             for nexts, number in exits.items():
-                following = [node for node in self.junctions.get(junction, ()) if self.units[node] >> 2 in nexts]
+                following = [node for node in self.junctions.get(junction, ()) if phone_of(self.units[node]) in nexts]
                 self.spans[2 * number], self.spans[2 * number + 1] = len(self.members), len(following)
                 self.members.extend(following)
         lasts = self.lasts[0] if self.open_ended else [SILENCE]
@@ -178,7 +178,7 @@ class _Builder:
                 alike[self.pdfs(last, unit, following)].append(following)
             self.variants[context] = [(pdfs, tuple(nexts)) for pdfs, nexts in alike.items()]
         return [
-            (pdfs, final if unbounded or nexts[0] == SILENCE else inf, self._exit(state, unit >> 2, nexts))
+            (pdfs, final if unbounded or nexts[0] == SILENCE else inf, self._exit(state, phone_of(unit), nexts))
             for pdfs, nexts in self.variants[context]
         ]
 

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from rtasr import storage
-from rtasr.acoustic.tree import STATES, ContextTree
+from rtasr.acoustic.tree import STATES, ContextTree, phone_of
 from rtasr.ext.features.environment import Environment
 from rtasr.ext.features.frames import Frames
 from rtasr.ext.search.lattice import SEGMENT
@@ -68,7 +68,7 @@ class Alignments:
 
     def contexts(self) -> tuple[Array, Array]:
         """Each segment's left and right phone."""
-        lefts, rights = np.append(0, self.units >> 2).astype("i4"), np.append(self.units >> 2, 0).astype("i4")
+        lefts, rights = np.append(0, phone_of(self.units)).astype("i4"), np.append(phone_of(self.units), 0).astype("i4")
         lefts[self.bounds] = rights[self.bounds] = 0
         return lefts[:-1], rights[1:]
 

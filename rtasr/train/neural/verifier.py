@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from rtasr.acoustic.model import Model
-from rtasr.acoustic.tree import GARBAGE, SILENCE
+from rtasr.acoustic.tree import GARBAGE, SILENCE, phone_of
 from rtasr.confidence.classifier import PhoneNetwork
 from rtasr.ext.confidence.verifier import INPUTS, Describer
 from rtasr.storage import Array
@@ -27,7 +27,7 @@ SAME_PHONE, NO_PHONE = 0.7, 0.45  # overlap over union, above and below which a 
 def examples(take: Take, random: np.random.Generator) -> tuple[Array, Array]:
     """Spans and their labels: each phone, its ends a little off as a search's are, and some stretches at random."""
     path = take.path[take.path["end"] > take.path["start"]]
-    phones = path[path["unit"] >> 2 > GARBAGE]
+    phones = path[phone_of(path["unit"]) > GARBAGE]
     starts, ends = (phones[side] + random.integers(-1, 2, len(phones)) for side in ("start", "end"))
     spans = np.column_stack([starts, np.maximum(ends, starts + 3)])
     firsts = random.integers(0, take.length, ceil(STRAY_SHARE * len(phones)) + 1)
@@ -37,10 +37,10 @@ def examples(take: Take, random: np.random.Generator) -> tuple[Array, Array]:
     best, spoken = likeness.max(axis=1, initial=0), shared.clip(0).sum(axis=1) > (lasts - firsts) / 3
     labels = np.where(spoken, GARBAGE, SILENCE)
     if len(phones):
-        labels = np.where(best > SAME_PHONE, phones["unit"][likeness.argmax(axis=1)] >> 2, labels)
+        labels = np.where(best > SAME_PHONE, phone_of(phones["unit"][likeness.argmax(axis=1)]), labels)
     clear = (best > SAME_PHONE) | (best < NO_PHONE)
     return np.vstack([spans, np.column_stack([firsts, lasts])[clear]]).astype("i4"), np.append(
-        phones["unit"] >> 2, labels[clear]
+        phone_of(phones["unit"]), labels[clear]
     )
 
 
