@@ -111,4 +111,5 @@ cdef class HybridScorer(Scorer):
 
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         """The search subtracts the background anyway, so the softmax needs no denominator."""
-        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - (self.any_speech if pdf == GARBAGE else self.outputs[pdf])
+        cdef float output = self.any_speech if pdf == GARBAGE else self.outputs[pdf]
+        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - output

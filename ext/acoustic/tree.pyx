@@ -32,7 +32,7 @@ cdef class TreeWalker:
         return result
 
     cdef int walk(self, unsigned left, unsigned unit, unsigned right, int state) except -1:
-        if max(left, phone_of(unit), right) >= <unsigned>self.roots.shape[0]:
+        if max(left, <unsigned>phone_of(unit), right) >= <unsigned>self.roots.shape[0]:
             raise ValueError("a phone is not in the model")
         cdef int[3] context = [SILENCE if left == GARBAGE else left, SILENCE if right == GARBAGE else right, unit & 3]
         cdef int at = self.roots[phone_of(unit), state]

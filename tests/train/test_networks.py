@@ -57,3 +57,16 @@ def test_a_layers_integer_sums_cannot_overflow(value, depth):
     layer = Layer("linear", [0], False, np.full((depth, 3), -128, "i1"), np.ones(3, "f4"), np.zeros(3, "f4"))
     found = Network(depth, [layer]).run(np.full((1, depth), value, "f4"))
     np.testing.assert_allclose(found, -128 * depth * value, rtol=1e-3, atol=1e-15)
+
+
+def test_a_causal_networks_scores_do_not_depend_on_what_was_scored_before():
+    model = Model.load("en-neural")
+    frames = model.features.analyse(np.concatenate([noise(1, 1e-4), scene(1, "lights on", 0.3, level=0.01)]))
+    environment, used, fresh = model.features.measured(frames), model.scorer(), model.scorer()
+    environment.measure(0, 200, frames.count)
+    used.adapt(environment)
+    used.table(0, frames.count)
+    environment.measure(110, 200, frames.count)  # another noise, at the same level
+    for scorer in (used, fresh):
+        scorer.adapt(environment)
+    np.testing.assert_allclose(used.table(240, 270), fresh.table(0, 270)[240:], atol=1e-3)
