@@ -104,10 +104,17 @@ def expected_results(text: str, target: Any, skipped: Iterable[str] = ()) -> lis
 
 
 def _in_grammar(said: str, grammar: Grammar) -> bool:
-    arcs, names, states = grammar.automaton.arcs, grammar.automaton.words, {0}
-    for word in said.split():
-        states = {to for state in states for number, to, _ in arcs[state] if bare(names[number]) == word}
-    return bool(states & set(grammar.automaton.finals))
+    """A taught word's name may be several words."""
+    automaton, words = grammar.automaton, said.split()
+    states = [{0}, *(set[int]() for _ in words)]  # after so many words
+    for place in range(len(words)):
+        for number, to, _ in (arc for state in states[place] for arc in automaton.arcs[state]):
+            name = automaton.words[number]
+            forms = map(_plain, grammar.taught[name].words) if name in grammar.taught else [bare(name)]
+            for parts in map(str.split, forms):
+                if words[place : place + len(parts)] == parts:
+                    states[place + len(parts)].add(to)
+    return bool(states[-1] & set(automaton.finals))
 
 
 def evaluate(

@@ -56,6 +56,7 @@ def transcribe(
     require(len(audio) <= LONGEST_DECODED * sample_rate, f"the recording is too long: the limit is {LONGEST_DECODED} s")
     audio, loaded = resample(audio, sample_rate), [Model.load(model) for model in models]
     target, opinions = target if isinstance(target, Grammar | LanguageModel) else Grammar(target), []
+    require(not getattr(target, "taught", None), "taught words in a grammar need a Recognizer")
     for model in [blend(loaded)] if method == "scores" else loaded:
         compiled, decoder = compile_target(target, model if method != "scores" else loaded[0], lexicon), Decoder(model)
         search = decoder.viterbi(compiled.graph, compiled.ngrams)

@@ -22,6 +22,7 @@ from rtasr.stream.commands import CommandListener
 from rtasr.stream.dialogue import Dialogue, new_lane, new_stream
 from rtasr.stream.keywords import KeywordListener
 from rtasr.stream.listener import Listener
+from rtasr.stream.taught_values import TaughtValueListener
 
 if TYPE_CHECKING:
     from rtasr.language.arpa import LanguageModel
@@ -202,7 +203,9 @@ class Recognizer:
         skips = partial(skip_graph, self.model, phrases) if phrases else None
         if skips and phrases != tuple(self.model.skip_words):
             skips()  # now, so that a word that cannot be pronounced is named before any audio is taken
-        return CommandListener(*place, compiled, self._pause, frozenset(map(str.lower, phrases)), skips)
+        arguments = *place, compiled, self._pause, frozenset(map(str.lower, phrases)), skips
+        taught = getattr(target, "taught", None)
+        return TaughtValueListener(taught, *arguments) if taught else CommandListener(*arguments)
 
     def _restart(self) -> None:
         for place in self._lanes:

@@ -9,5 +9,7 @@ cdef class SpeechWatcher(Watcher):
     cdef float evidence
     cdef uint8_t[::1] voice         # a ring beside the frames
     cdef int64_t marked, stream     # up to which frame, and of which stream, it is filled
+    cdef int64_t last_loud          # the end of the last frame that was about as loud as the talker
 
     cdef void mark_speech(self) noexcept nogil
+    cdef bint is_faint(self) noexcept nogil

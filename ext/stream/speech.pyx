@@ -38,7 +38,7 @@ cdef class SpeechWatcher(Watcher):
             self.stream, self.marked = self.environment.frames.stream, 0
         for frame in range(max(self.marked, self.start - self.voice.shape[0]), self.start):
             self.voice[frame & self.environment.frames.mask] = False
-        self.evidence = 0
+        self.evidence, self.last_loud = 0, self.start
         return Watcher.begin(self)
 
     cdef void mark_speech(self) noexcept nogil:
@@ -51,3 +51,9 @@ cdef class SpeechWatcher(Watcher):
         self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
         if speech:
             self.note_voice()
+        if self.environment.frames.level(frame) > self.environment.level - self.settings.misjudged:
+            self.last_loud = self.frame
+
+    cdef bint is_faint(self) noexcept nogil:
+        """Whether all that has been heard lately is much fainter than the talker."""
+        return self.frame - self.last_loud >= self.settings.faint_wait

@@ -57,6 +57,8 @@ cdef class TemplateWatcher(SpeechWatcher):
                 return self.finish()
             return Signal.NOTHING
         cdef int state = (PathState.POOR_FIT * (self.dtw.time < self.frame - self.start)
+                          | PathState.FAINT * (self.voiced > 0 and self.last_loud > self.first_voice
+                                               and self.is_faint())
                           | PathState.FINISHED * (self.dtw.lead > min(0, best.cost) - self.least_gain))
         if self.frame - self.start >= self.settings.longest_utterance or (
                 self.frame >= self.not_before and self.endpointer.ends(state, self.dtw.time - best.end, quiet)):

@@ -1,7 +1,6 @@
 """The two ways that a Viterbi search follows a stream: whole utterances, and keywords anywhere."""
 
 cimport cython
-from libc.stdint cimport int64_t
 
 from rtasr.ext.search.graph cimport NO_WORD, Node
 from rtasr.ext.stream.endpoint cimport PathState
@@ -45,7 +44,6 @@ cdef class UtteranceWatcher(SearchWatcher):
     """Ends an utterance after a pause whose length depends on what the grammar says can follow."""
 
     cdef int shown
-    cdef int64_t last_loud
 
     @property
     def exhausted(self):
@@ -59,7 +57,7 @@ cdef class UtteranceWatcher(SearchWatcher):
             self.search.graph.node[self.search.tokens[self.search.leader].node].final < NEVER)
 
     cdef int begin(self) except -1 nogil:
-        self.shown, self.last_loud = NO_WORD, self.start
+        self.shown = NO_WORD
         return SearchWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
@@ -67,8 +65,6 @@ cdef class UtteranceWatcher(SearchWatcher):
             return Signal.QUIET if self.paused() else Signal.NOTHING
         if self.search.time >= self.settings.longest_utterance or not self.search.active:
             return self.finish()
-        if self.environment.frames.level(self.frame - 1) > self.environment.level - self.settings.misjudged:
-            self.last_loud = self.frame
         if self.frame % self.search.scorer.batch:
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), word
@@ -76,7 +72,7 @@ cdef class UtteranceWatcher(SearchWatcher):
         cdef bint begun = self.search.records[record].node >= 0
         cdef int state = (PathState.SILENT * (not node.unit) | PathState.BEGUN * begun
                           | PathState.POOR_FIT * (self.search.best > 0)
-                          | PathState.FAINT * (self.frame - self.last_loud >= self.settings.faint_wait))
+                          | PathState.FAINT * self.is_faint())
         if begun and not node.unit and node.final < NEVER:
             state |= PathState.COMPLETE | PathState.FINISHED * (not node.count and not self.has_rival())
         if self.frame >= self.not_before and (begun or self.paused()) and self.endpointer.ends(

@@ -27,7 +27,11 @@ def add_target(parser: ArgumentParser, required: bool = True) -> None:
         "--keyword", action="append", metavar="TEXT", help="found anywhere, also beside another target; repeat for more"
     )
     parser.add_argument(
-        "--list", action="append", default=[], metavar="NAME=FILE", help="a grammar's list, a value on each line"
+        "--list",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="a grammar's list, a value on each line, or taught words (.npz)",
     )
 
 
@@ -78,14 +82,17 @@ def target_of(args: Namespace) -> Any:
     return rtasr.Grammar(args.phrase) if args.phrase else args.keyword and rtasr.Keywords(args.keyword)
 
 
-def _lists(options: list[str]) -> dict[str, list[str]]:
+def _lists(options: list[str]) -> dict[str, list[Any]]:
     """Files for one name add up."""
-    lists: dict[str, list[str]] = {}
+    lists: dict[str, list[Any]] = {}
     for given in options:
         name, _, path = given.partition("=")
         require(name and path, f"--list takes NAME=FILE, not {given!r}")
-        lines = read_text(Path(path).expanduser()).splitlines()  # a shell leaves a ~ after the =
-        lists.setdefault(name, []).extend(line.strip() for line in lines if line.strip())
+        file = Path(path).expanduser()  # a shell leaves a ~ after the =
+        if file.suffix == ".npz":
+            lists.setdefault(name, []).append(rtasr.Templates.load(file))
+        else:
+            lists.setdefault(name, []).extend(filter(None, map(str.strip, read_text(file).splitlines())))
     return lists
 
 

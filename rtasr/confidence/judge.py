@@ -98,7 +98,7 @@ class Judge:
         first, end = best.words[0].start - origin, best.words[-1].end - origin
         excuses = list(reading.excuses)
         levels = searcher.environment.frames.levels(origin, window.stop)
-        near = np.where(spoken, 1, _nearness(levels, spoken))
+        near = np.where(spoken, 1, nearness(levels, spoken))
         left = near * (speech & ~spoken & np.isinf(skipping.as_costs(excuses, window)))
         since = _after_clear_pause((speech & (near > 0.3))[:first], self.clear_pause)
         if left[since:].sum() > (least := 0.4 * spoken.sum()):
@@ -153,7 +153,7 @@ class Judge:
         return Doubt(" ".join(own), " ".join(other))
 
 
-def _nearness(levels: Array, spoken: Array) -> Array:
+def nearness(levels: Array, spoken: Array) -> Array:
     """1 where the sound is about as loud as the words, and 0 where it is only their background."""
     own = np.sort(levels[spoken])[int(LOUD_SHARE * spoken.sum())]
     peaks = np.lib.stride_tricks.sliding_window_view(np.pad(levels, SYLLABLE, "edge"), 2 * SYLLABLE + 1).max(axis=1)

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 
 from rtasr.acoustic.model import Model
 from rtasr.language.automata import without_words
-from rtasr.language.compiled import compile_target
+from rtasr.language.compiled import compile_target, pronouncer_for
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.lexicon import Pronunciation
 from rtasr.language.pronouncer import WILDCARD, UserLexicon
-from rtasr.language.vocabulary import vocabulary
+from rtasr.language.taught import with_names
 from rtasr.storage import StrPath
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def check(
     """Raises ValueError, as a Recognizer would, for a word that cannot be pronounced."""
     target = target if isinstance(target, Grammar | Keywords) else Grammar(target)
     grammar, loaded = target.grammar if isinstance(target, Keywords) else target, Model.load(model)
-    guessed, pronouncer = compile_target(target, loaded, lexicon).guessed, vocabulary(loaded).pronouncer(lexicon)
+    guessed, pronouncer = compile_target(target, loaded, lexicon).guessed, pronouncer_for(grammar, loaded, lexicon)
     said = {word for word in grammar.automaton.words if word == WILDCARD or pronouncer.can_say(word)}
     automaton = without_words(grammar.automaton, set(grammar.automaton.words) - said)
     sounds = {
@@ -53,8 +53,8 @@ def check(
         pairs = chain(pairs, _substitutions(automaton, sounds))
 
     def differ(one: Words, other: Words) -> bool:
-        meaning = grammar.meaning(list(one))
-        return meaning != grammar.meaning(list(other)) or not (meaning and meaning[1])
+        meaning = grammar.parse(with_names(list(one), grammar.taught))
+        return meaning != grammar.parse(with_names(list(other), grammar.taught)) or not (meaning and meaning[1])
 
     least = LEAST_KEYWORD_PHONES if isinstance(target, Keywords) else LEAST_PHONES
     return Advice(

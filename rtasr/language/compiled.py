@@ -16,6 +16,7 @@ from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.lexicon import key
 from rtasr.language.pronouncer import Pronouncer, UserLexicon
 from rtasr.language.sayable import sayable
+from rtasr.language.taught import with_names
 from rtasr.language.vocabulary import compile_for, vocabulary
 from rtasr.storage import Array, array, require
 
@@ -63,18 +64,27 @@ _in_memory: WeakKeyDictionary[Any, WeakKeyDictionary[Model, tuple[str, tuple[Gra
 )
 
 
-def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, lexicon: UserLexicon | None) -> Compiled:
+def pronouncer_for(grammar: "Grammar | LanguageModel", model: Model, lexicon: UserLexicon | None) -> Pronouncer:
+    """It also knows the grammar's taught words."""
     pronouncer = vocabulary(model).pronouncer(lexicon)
+    for token, templates in getattr(grammar, "taught", {}).items():
+        pronouncer.teach(token, templates.pronunciations(model))
+    return pronouncer
+
+
+def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, lexicon: UserLexicon | None) -> Compiled:
     grammar = target.grammar if isinstance(target, Keywords) else target
-    automaton = grammar.automaton
+    automaton, pronouncer = grammar.automaton, pronouncer_for(grammar, model, lexicon)
     by_model, own = _in_memory.setdefault(target, WeakKeyDictionary()), repr(pronouncer.own)
     if model not in by_model or by_model[model][0] != own:
         by_model[model] = own, _load_or_build(grammar, isinstance(target, Keywords), model, pronouncer)
     choice = log(max(len(automaton.arcs[0]), len(automaton.words) / 4, 2) / 10) / 2
     if isinstance(grammar, Grammar) and grammar.has_intents:
-        return Compiled(
-            automaton.words, *by_model[model][1], choice, lambda words: grammar.meaning(words) or (None, {}), automaton
-        )
+
+        def meaning(words: list[str]) -> tuple[str | None, dict[str, Any]]:
+            return grammar.parse(with_names(words, grammar.taught)) or (None, {})
+
+        return Compiled(automaton.words, *by_model[model][1], choice, meaning, automaton)
     ngrams = getattr(grammar, "ngrams", None)
     return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), automaton, ngrams)
 

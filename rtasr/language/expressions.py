@@ -9,6 +9,7 @@ from operator import getitem
 from typing import Any, NamedTuple
 
 from rtasr.language.pronouncer import WILDCARD, is_sayable
+from rtasr.language.taught import Taught
 
 MOST_DEPTH = 200  # of groups and rules inside one another
 _BETWEEN_SPACES = re.compile(r"(?<!\S)\*(?!\S)")
@@ -93,6 +94,7 @@ class Value(NamedTuple):
     context: Mapping[str, Any] | None = None
     template: "Expression | None" = None  # in place of phrases
     number: int = 0  # in its list; the first wins a tie
+    token: str = ""  # of a taught word, which is said in place of its phrases
 
 
 class Values:
@@ -112,7 +114,9 @@ class Values:
     def said(self) -> Choice:
         """First the phrases, as a prefix tree, and then the templates."""
         tree: dict[str, Any] = {}
-        for phrase in (phrase for value in self.entries for phrase in value.phrases):
+        for phrase in (
+            phrase for value in self.entries for phrase in ([value.token] if value.token else value.phrases)
+        ):
             node = tree
             for piece in [*re.findall(r"\s*\S+|\s+", phrase), ""]:
                 node = node.setdefault(piece, {})
@@ -146,6 +150,7 @@ class Source:
     skip_words: list[str] = field(default_factory=list)
     list_words: dict[str, str] = field(default_factory=dict)
     has_intents: bool = True
+    taught: Taught = field(default_factory=dict)
 
 
 def any_phrase(phrases: Sequence[str]) -> Expression:

@@ -8,6 +8,7 @@ from rtasr.language.automata import Acceptor
 from rtasr.language.compiler import WordAutomaton
 from rtasr.language.limits import MOST_WORDS, check_size
 from rtasr.language.pronouncer import WILDCARD, tokens
+from rtasr.language.taught import Taught
 from rtasr.storage import StrPath, require
 
 if TYPE_CHECKING:  # a plain list of phrases starts without them
@@ -38,6 +39,7 @@ class Grammar:
                 break
         require(words, "the list of phrases is empty")
         check_size(words, "the list")
+        self.taught: Taught = {}
         self.skip_words: list[str] = []  # phrases that may be said anywhere, and mean nothing
         self.places: dict[str, str] = {}  # where each word stands in its file
         self.list_words: dict[str, str] = {}  # those of list values, which are skipped if they cannot be pronounced
@@ -56,7 +58,8 @@ class Grammar:
         """Reads JSGF, hassil YAML or JSON (a file or a folder of them), or a text file with a phrase on each line.
 
         A list of paths gives the sentences of them all, and hassil files share their rules and lists.
-        `lists` gives or replaces lists of slot values. Raises ValueError, naming the file, line and rule of a mistake.
+        `lists` gives or replaces lists of slot values, which may be Templates.
+        Raises ValueError, naming the file, line and rule of a mistake.
         """
         from rtasr.language.loading import load
 
@@ -66,7 +69,7 @@ class Grammar:
     def of(source: "Source", automaton: WordAutomaton) -> "Grammar":
         """From what `loading` gives."""
         grammar = Grammar.__new__(Grammar)
-        grammar._source, grammar.automaton = source, automaton
+        grammar._source, grammar.automaton, grammar.taught = source, automaton, source.taught
         grammar.places, grammar.list_words = source.places, source.list_words
         grammar.language, grammar.skip_words, grammar.has_intents = (
             source.language,

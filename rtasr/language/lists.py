@@ -10,6 +10,7 @@ from rtasr.language.expressions import Expression, GrammarError, Value
 from rtasr.language.limits import MOST_WORDS, check_size
 from rtasr.language.pronouncer import WILDCARD, is_sayable
 from rtasr.language.spoken import ROMAN, number_forms, short_number_forms
+from rtasr.language.taught import Taught, taught_token
 
 MOST_NUMBERS, MOST_NUMBERS_IN_ALL = 20_000, 100_000
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Lists:
         self.given = given
         self.wanted: set[str] = set()  # the names that sentences refer to
         self.words: dict[str, str] = {}  # of all values, each with the value and the list that it is in
+        self.taught: Taught = {}
         self._read: dict[str, list[Value]] = {}
         self._numbers = 0
 
@@ -38,21 +40,25 @@ class Lists:
     ) -> list[Value]:
         """From text, numbers, (said, meaning) pairs, {"in", "out", "context"} entries, or a mapping of said to meaning.
 
-        `template` gives None for plain text.
+        Templates, alone or as an entry, give their words. `template` gives None for plain text.
         """
         if isinstance(given, range):
             self.count_range(len(given[: MOST_NUMBERS + 1]), where)
             return [number_value(number, language) for number in given]
+        if hasattr(given, "takes"):  # Templates, whose code loads only for those who use them
+            given = [given]
         if isinstance(given, str | bytes) or not isinstance(given, Iterable):
             raise GrammarError(f"{where}: expected a list of values")
-        entries, words = [], []
+        entries, words, found = [], [], []
         for entry in given.items() if isinstance(given, Mapping) else given:
+            if hasattr(entry, "takes"):
+                found += self._taught_values(entry.copy(), where)
+                continue
             entries.append(_entry(entry, where))
             words += str(entries[-1][0]).split() or [""]
             if len(words) > MOST_WORDS:
                 break
         check_size(words, where)
-        found = []
         for said, meaning, context in entries:
             if not isinstance(said, str):
                 number = number_value(said, language)
@@ -67,6 +73,14 @@ class Lists:
             else:
                 log.warning("%s: skipping %r, which has nothing to say", where, str(said))
         return [value._replace(number=number) for number, value in enumerate(found)]
+
+    def _taught_values(self, templates: Any, where: str) -> list[Value]:
+        token = taught_token(len(self.taught))
+        for name in templates.words:
+            if not is_sayable(name):
+                raise GrammarError(f"{where}: the taught word {name!r} needs a name with a letter or a digit")
+            self.taught[token] = templates
+        return [Value([name], name, name, token=token) for name in templates.words]
 
     def count_range(self, size: int, where: str) -> None:
         self._numbers += size

@@ -63,6 +63,10 @@ class Pronouncer:
             self._readings[token] = self._read(token)
         return self._readings[token]
 
+    def teach(self, token: str, pronunciations: Sequence[str]) -> None:
+        self.own[token] = [self._numbers(token, phones.split()) for phones in pronunciations]
+        self._readings[token] = [(self.own[token],)]
+
     def can_say(self, token: str) -> bool:
         try:
             return token != WILDCARD and bool(self.readings(token))

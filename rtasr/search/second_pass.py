@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from rtasr.acoustic.model import Model
 from rtasr.acoustic.utterance import utterance_inputs
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
@@ -13,6 +15,8 @@ from rtasr.storage import Array
 
 
 class NetworkPass(Searcher):
+    hidden: Array  # the last hidden layer of what it has heard, until `finish`
+
     def __init__(self, model: Model, lane: Lane, preset: str | None = None) -> None:
         stored = model.second_pass
         assert stored
@@ -28,12 +32,13 @@ class NetworkPass(Searcher):
         first = max(speech.start - settings.heard_before, earliest, now - lane.front.remembered + FRAMES_PER_STEP)
         window = range(first, max(first + 1, min(speech.stop + settings.heard_after, searched.stop + 8, now)))
         origin = first - first % FRAMES_PER_STEP
-        self._scorer.hear(utterance_inputs(*lane.front.spectra(origin, window.stop)), origin)
+        self.hidden = self._scorer.hear(utterance_inputs(*lane.front.spectra(origin, window.stop)), origin)
         self.environment.measure(max(0, first - settings.noise_before // 2), speech.start, window.stop)
         return window
 
     def finish(self) -> None:
         self._scorer.forget()
+        self.hidden = np.zeros((0, 0), np.float32)
 
 
 class Recording:

@@ -58,4 +58,5 @@ def template_rules(settings: StreamSettings, pause: float | None) -> list[Rule]:
         Rule("talk", Path.POOR_FIT, 0, 0, pause),
         Rule("finished", Path.FINISHED, 0, settings.peak_wait, pause),
         Rule("unfinished", 0, 0, 0, max(pause, settings.half_word_wait)),
+        Rule("background", Path.FAINT, 0, pause, 0),
     ]

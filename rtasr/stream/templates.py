@@ -1,14 +1,12 @@
 """Listens for enrolled words: a quick pass over all templates as the audio comes, then a close look at the best."""
 
-from functools import cache
-from math import inf, log, log1p
+from math import inf
 
 import numpy as np
 
-from rtasr import storage
-from rtasr.acoustic.model import SHIPPED, Model
+from rtasr.acoustic.model import Model
 from rtasr.confidence.classifier import Logistic
-from rtasr.confidence.evidence import Evidence, signal_to_noise
+from rtasr.confidence.evidence import Evidence
 from rtasr.events import Alternative, Event, Word
 from rtasr.ext.stream.loop import Lane
 from rtasr.ext.stream.templates import TemplateWatcher
@@ -16,24 +14,20 @@ from rtasr.ext.templates.dtw import Dtw
 from rtasr.storage import Array
 from rtasr.stream.endpoint import Rule
 from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
+from rtasr.templates.comparison import CepstralComparison, Match
+from rtasr.templates.embedding import NetworkComparison
 from rtasr.templates.prepared import Options, Prepared
-from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, mean_distances, padded
+from rtasr.templates.space import MOST_BACKGROUND, Space
 
-CONFIDENCE_FILE = SHIPPED / "templates" / "confidence.npz"
 SHORTLIST = 8  # words
 TALK_SHORTLIST = 2  # when there was more speech than any word has
 BLIND_SHORTLIST = 40  # when the quick pass matched nothing
-TAKES_COMPARED = 5  # of each
-SECOND_TAKE = 0.35  # its share in a word's cost
+NETWORK_SHORTLIST = 200  # cepstra rank another person's words badly, and a step of the network's is three frames
+WEAK_ENDS = 25  # frames
 MARGIN = 12  # frames
+SLOWEST, SPARE = 2, 30  # more speech than so many times the longest word, and so many frames, is talk
 SPOTTING_BACKGROUND = 0.45  # a frame must be at least this like the template to count for it
 LEAST_GAIN = 3.0
-WORST_SPAN = 10  # frames
-
-
-@cache
-def shipped_confidence() -> Logistic:
-    return storage.load(CONFIDENCE_FILE, Logistic)
 
 
 class TemplateListener(Listener):
@@ -41,27 +35,23 @@ class TemplateListener(Listener):
         self,
         lane: Lane,
         model: Model,
-        space: Space,
         words: Prepared,
         options: Options,
-        confidence: Logistic | None,
-        spotting: bool,
-        rules: list[Rule],
+        close: CepstralComparison | NetworkComparison,
+        judge: Logistic,
+        rules: list[Rule] | None,
     ) -> None:
-        self.lane, self.space, self.spots, self.judge = lane, space, spotting, confidence or shipped_confidence()
-        self.names, self.takes, self.templates, self.firsts, rows, codes, bounds = words
-        self.spreads, self.adds_takes = dict[int, float](), options.average and options.rescore
+        """Without `rules` it spots the words inside other talk."""
+        self.lane, self.words, self.close, self.judge, self.spots = lane, words, close, judge, rules is None
         # The watcher's likeness follows the stream by itself, so it is not shared.
-        self.ranking, live = (Space(space.features, options.distance, options.power) for _ in range(2))
+        live = Space(model.features, options.distance, options.power).likeness
         limits = {
             name: value for name in ("band", "ceiling", "keep", "beam") if (value := getattr(options, name)) is not None
         }
-        background = SPOTTING_BACKGROUND if spotting else MOST_BACKGROUND
-        self.dtw = Dtw(live.likeness, live.likeness.vectors(rows, True), codes, bounds, background, **limits)
-        self.longest = int(np.diff(bounds).max())
-        self.watcher = TemplateWatcher(
-            lane, model.scorer(), self.dtw, rows, self.longest, None if spotting else rules, LEAST_GAIN
-        )
+        background = SPOTTING_BACKGROUND if self.spots else MOST_BACKGROUND
+        self.dtw = Dtw(live, live.vectors(words.rows, True), words.codes, words.bounds, background, **limits)
+        self.longest = int(np.diff(words.bounds).max())
+        self.watcher = TemplateWatcher(lane, model.scorer(), self.dtw, words.rows, self.longest, rules, LEAST_GAIN)
         self.reset()
 
     def reset(self) -> None:
@@ -74,18 +64,12 @@ class TemplateListener(Listener):
         costs, starts, ends = self.dtw.results()
         best = int(costs.argmin())
         start, stop = watcher.start + int(starts[best]), watcher.start + int(ends[best])
-        first, end = (start, stop) if self.spots else (watcher.first_voice, watcher.last_voice)
-        if costs[best] == inf:
+        first, end = (start, stop) if self.spots else self._foreground()
+        if costs[best] == inf or not (first < stop and start < end):
             start, stop = first, min(end, first + 2 * self.longest)
         self.lane.measure(start, stop)
-        window = (
-            max(watcher.start, min(start, max(first, start - 40)) - MARGIN),
-            min(watcher.frame, max(stop, min(end, stop + 40)) + MARGIN),
-        )
-        is_talk = threshold and not self.spots and watcher.voiced > self.longest
-        count = TALK_SHORTLIST if is_talk else SHORTLIST if costs[best] < inf else BLIND_SHORTLIST
-        words = np.argsort(np.minimum.reduceat(costs, self.firsts[:-1]), kind="stable")[:count]
-        verdict = self._compare(words.tolist(), costs, window)
+        match = self._compare(costs, range(start, stop), range(first, end), bool(threshold))
+        verdict = self._verdict(match, self._isolation(match.start, match.end)) if match else None
         if self.spots:
             return verdict
         verdict = verdict or Verdict(self.nothing(first, end), first, end, self.lane.environment.level)
@@ -94,93 +78,55 @@ class TemplateListener(Listener):
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.context.note(verdict, accepted)
 
-    def _templates_of(self, word: int, quick_costs: Array) -> list[Array]:
-        """Its best in the quick pass; and its takes, if that had only their average."""
-        first, end = self.firsts[word : word + 2]
-        best = [self.templates[first + place][:] for place in np.argsort(quick_costs[first:end])[:TAKES_COMPARED]]
-        return best + self.takes[word][:TAKES_COMPARED] if self.adds_takes and self.takes[word][1:] else best
+    def name(self, speech: range, room: range) -> Event | None:
+        """Which word a grammar found in these frames. All the speech in `room`, round them, should be its own."""
+        self.lane.measure(speech.start, speech.stop)
+        words, costs = list(range(len(self.words.names))), np.zeros(len(self.words.templates))
+        if isinstance(self.close, NetworkComparison):
+            match: Match | None = self.close.compare(words, costs, *self.close.hear(speech, room, False))
+        else:
+            window = range(max(room.start, speech.start - MARGIN), min(room.stop, speech.stop + MARGIN))
+            match = self.close.compare(words, costs, window)
+        return match and self._verdict(match, {"before": 0, "after": 0, "talk": 0}).event
 
-    def _compare(self, words: list[int], quick_costs: Array, window: tuple[int, int]) -> Verdict | None:
-        environment = self.lane.environment
-        rows = self.space.projection.features(environment, *window)
-        chosen = [self._templates_of(word, quick_costs) for word in words]
-        templates = [template for own in chosen for template in own]
-        if self.lane.ended:  # a clip may be cut closer to the word than a template was
-            rows = np.vstack([rows, padded(rows)[: len(rows) // 3]])
-        self.space.likeness.follow(environment)
-        ranked = found = Comparison.of(self.space.likeness, rows, templates)
-        if self.ranking.distance != self.space.distance:  # the confidence is always judged by the cosine
-            self.ranking.likeness.follow(environment)
-            ranked = Comparison.of(self.ranking.likeness, rows, templates)
-        groups = np.split(np.arange(len(templates)), np.cumsum(list(map(len, chosen)))[:-1])
-        order = [
-            place for _, place in sorted((_word_cost(ranked.costs[group]), place) for place, group in enumerate(groups))
-        ]
-        order = [place for place in order if found.costs[groups[place]].min() < inf]
-        if not order:
-            return None
-        own = groups[order[0]]
-        best = int(own[found.costs[own].argmin()])
-        start, end = window[0] + int(found.starts[best]), min(window[0] + int(found.ends[best]), window[1])
-        start = min(start, end - 1)
-        gaps = [min(_word_cost(found.costs[groups[place]]) - found.costs[best], 1e3) / (end - start) for place in order]
-        facts = self._evidence(found, best, words[order[0]], gaps, len(templates[best])) | self._isolation(start, end)
-        confidence, name, times = (
-            self.judge(facts),
-            self.names[words[order[0]]],
-            (self.seconds(start), self.seconds(end)),
+    def _foreground(self) -> tuple[int, int]:
+        """The speech, less what is much fainter at its ends: a television may run into the word."""
+        first, end = self.watcher.first_voice, self.watcher.last_voice
+        levels = self.lane.front.frames.levels(first, end)
+        loud = first + np.flatnonzero(levels >= levels.max() - self.lane.settings.misjudged)
+        return max(first, int(loud[0]) - WEAK_ENDS), min(end, int(loud[-1]) + WEAK_ENDS)
+
+    def _compare(self, costs: Array, quick: range, speech: range, may_reject: bool) -> Match | None:
+        """`costs` are the quick pass's, and `quick` is its best match."""
+        watcher = self.watcher
+        words = np.argsort(np.minimum.reduceat(costs, self.words.firsts[:-1]), kind="stable").tolist()
+        voiced = min(watcher.voiced, len(speech)) if may_reject and not self.spots else 0
+        if isinstance(self.close, NetworkComparison):
+            if voiced > SLOWEST * self.longest + SPARE:
+                return None
+            heard = self.close.hear(speech, range(0 if self.spots else watcher.earliest, watcher.frame), self.spots)
+            return self.close.compare(words[:NETWORK_SHORTLIST], costs, *heard)
+        window = range(
+            max(watcher.start, min(quick.start, max(speech.start, quick.start - 40)) - MARGIN),
+            min(watcher.frame, max(quick.stop, min(speech.stop, quick.stop + 40)) + MARGIN),
         )
-        shares = np.exp(np.minimum(0, np.minimum.accumulate(gaps[0] - np.array(gaps)) * 30))
+        count = TALK_SHORTLIST if voiced > self.longest else SHORTLIST if costs.min() < inf else BLIND_SHORTLIST
+        return self.close.compare(words[:count], costs, window)
+
+    def _verdict(self, match: Match, isolation: Evidence) -> Verdict:
+        facts, names = match.evidence | isolation, self.words.names
+        confidence, name = self.judge(facts), names[match.words[0]]
+        times = self.seconds(match.start), self.seconds(match.end)
+        shares = np.exp(np.minimum(0, np.minimum.accumulate(match.gaps[0] - np.array(match.gaps)) * 30))
         alternatives = [
-            Alternative(self.names[words[place]], confidence * float(share))
-            for place, share in zip(order, shares, strict=True)
+            Alternative(names[word], confidence * float(share))
+            for word, share in zip(match.words[:SHORTLIST], shares, strict=False)
         ]
         event = Event("final", name, confidence, *times, [Word(name, *times, confidence)], alternatives)
-        return Verdict(event, start, end, environment.level, True, facts)
-
-    def _evidence(self, found: Comparison, best: int, word: int, gaps: list[float], length: int) -> Evidence:
-        """`gaps` are the words' costs per frame above the best template's."""
-        distances = found.distances(self.space.likeness, best)
-        background = np.minimum(
-            self.space.likeness.distances(found.heard[found.starts[best] : found.ends[best]]), MOST_BACKGROUND
-        )
-        distance = max(float(distances.mean()), 0.03)
-        snr = signal_to_noise(self.lane.environment)
-        size = log(len(distances) / 50)
-        worst = float(np.convolve(distances, np.full(WORST_SPAN, 1 / WORST_SPAN)).max())
-        spread = self._spread(word)
-        facts = {
-            "distance": log(distance / 0.2),
-            "worst stretch": log(max(worst, 0.05) / 0.35),
-            "second take": min(gaps[0], 0.3),
-            "spread": log(spread / 0.2),
-            "contrast": float(background.mean()),
-            "stretch": abs(log(len(distances) / length)),
-            "length": size,
-            "snr": snr,
-            "distance by snr": log(distance / 0.2) * snr,
-            "rivals": float(len(gaps) > 1),
-            "margin": log1p(min(gaps[1] - gaps[0], 0.4) / distance) if len(gaps) > 1 and gaps[1] > gaps[0] else 0.0,
-            "choice": log(len(self.names)),
-        }
-        return facts | {"margin by choice": facts["margin"] * facts["choice"]}
+        return Verdict(event, match.start, match.end, self.lane.environment.level, True, facts)
 
     def _isolation(self, start: int, end: int) -> Evidence:
         if self.spots:  # a command may follow at once
             return self.other_speech(8, before=[(start - 30, start, 0)], after=[], talk=[])
         others = self.other_speech(3, before=[(0, start, 0)], after=[(end, self.watcher.frame, 0)])
         return others | {"talk": self.context.talk(start)}
-
-    def _spread(self, word: int) -> float:
-        """How far the word's own takes lie apart. It leaves the space following no environment."""
-        if word not in self.spreads:
-            takes = self.takes[word][:TAKES_COMPARED]
-            gaps = [mean_distances(self.space, take, takes[:i]).mean() for i, take in enumerate(takes) if i]
-            self.spreads[word] = max(float(np.mean([*gaps, 0.2])), 0.03)
-        return self.spreads[word]
-
-
-def _word_cost(costs: Array) -> float:
-    """Mostly the best take's, and a little the second's."""
-    least = sorted(costs.tolist())
-    return least[0] + SECOND_TAKE * min(least[1] - least[0], 10) if len(least) > 1 and least[0] < inf else least[0]

@@ -178,6 +178,6 @@ def test_an_enrolled_word_wakes_a_grammar(model, gap):
 def test_recognizers_share_the_prepared_words_until_they_change():
     templates = enrolled(["kitchen", "radio"])
     first, second = Recognizer(templates), Recognizer(templates)
-    assert first.dialogue.commands.templates is second.dialogue.commands.templates
+    assert first.dialogue.commands.words is second.dialogue.commands.words
     templates.remove("radio")
     assert texts(first, new_take("radio")) == ["radio"] and texts(Recognizer(templates), new_take("radio")) == []
