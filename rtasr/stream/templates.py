@@ -14,7 +14,7 @@ from rtasr.ext.templates.dtw import Dtw
 from rtasr.storage import Array
 from rtasr.stream.endpoint import Rule
 from rtasr.stream.listener import Listener, TalkContext, Verdict, Wait
-from rtasr.templates.comparison import CepstralComparison, Match
+from rtasr.templates.comparison import ALONE, CepstralComparison, Match
 from rtasr.templates.embedding import NetworkComparison
 from rtasr.templates.prepared import Options, Prepared
 from rtasr.templates.space import MOST_BACKGROUND, Space
@@ -87,7 +87,7 @@ class TemplateListener(Listener):
         else:
             window = range(max(room.start, speech.start - MARGIN), min(room.stop, speech.stop + MARGIN))
             match = self.close.compare(words, costs, window)
-        return match and self._verdict(match, {"before": 0, "after": 0, "talk": 0}).event
+        return match and self._verdict(match, ALONE).event
 
     def _foreground(self) -> tuple[int, int]:
         """The speech, less what is much fainter at its ends: a television may run into the word."""
@@ -105,7 +105,7 @@ class TemplateListener(Listener):
             if voiced > SLOWEST * self.longest + SPARE:
                 return None
             heard = self.close.hear(speech, range(0 if self.spots else watcher.earliest, watcher.frame), self.spots)
-            return self.close.compare(words[:NETWORK_SHORTLIST], costs, *heard)
+            return self.close.compare(words[:NETWORK_SHORTLIST], costs, *heard, may_reject)
         window = range(
             max(watcher.start, min(quick.start, max(speech.start, quick.start - 40)) - MARGIN),
             min(watcher.frame, max(quick.stop, min(speech.stop, quick.stop + 40)) + MARGIN),

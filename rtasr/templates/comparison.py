@@ -14,6 +14,7 @@ from rtasr.templates.space import MOST_BACKGROUND, Comparison, Space, mean_dista
 TAKES_COMPARED = 5  # of each word
 SECOND_TAKE = 0.35  # its share in a word's cost
 WORST_SPAN = 10  # frames
+ALONE = {"before": 0.0, "after": 0.0, "talk": 0.0}  # the evidence of no other speech
 
 
 class Match(NamedTuple):

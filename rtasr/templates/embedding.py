@@ -16,15 +16,18 @@ from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.ext.templates.symmetric import warp
 from rtasr.search.second_pass import NetworkPass, Recording
 from rtasr.storage import Array
-from rtasr.templates.comparison import CepstralComparison, Match, match_evidence, word_cost
+from rtasr.templates.comparison import ALONE, CepstralComparison, Match, match_evidence, word_cost
+from rtasr.templates.confidence import CEPSTRAL, shipped_confidence
 from rtasr.templates.space import MOST_BACKGROUND
 
 PENALTY = 0.05  # of a step off the diagonal
 NOISY_SNR = 10  # dB, of the version of each take for noisy rooms
-NOISY_ROOM = 4.5  # nats of the peak over the noise
+NOISY_ROOM = 5.7  # nats of the peak over the noise
 WORST_SPAN = 5  # steps
 RIVALS, PROPOSALS = 5, 2  # the network's best words, and the quick pass's, are also compared on cepstra
 VOICE_DISTANCES, CEPSTRAL_SHARES = (0.28, 0.42), (0.8, 0.1)  # cepstra count for less as the voice seems another's
+HOPELESS = 0.52  # a distance that no rival on cepstra is worth the time for
+SUREST = 0.998
 USUAL_SPREAD = 0.2  # between one person's takes
 SPREADS = (0.14, 0.3)  # takes that are copies must not shut others out, nor careless ones let all in
 SPOTTING_SLACK = 6  # frames; speech farther from the quick pass's match belongs to other words
@@ -69,6 +72,14 @@ def _tilt(samples: int) -> Array:
     return 1 / np.hypot(1, np.fft.rfftfreq(samples, 1 / RATE) / 400)
 
 
+def _cepstral_odds(match: Match | None, word: int) -> float:
+    """What the comparison on cepstra alone makes of this word, from -1 to 1."""
+    if not match or match.words[0] != word:
+        return -1.0
+    chance = min(max(shipped_confidence(CEPSTRAL)(match.evidence | ALONE), 1 - SUREST), SUREST)
+    return log(chance / (1 - chance)) / log(SUREST / (1 - SUREST))
+
+
 def spread(takes: list[Embedding]) -> float:
     """How far a take lies from its nearest fellow, which is mostly one by the same person."""
     gaps = [take.distances(takes[:i] + takes[i + 1 :]).min() for i, take in enumerate(takes[:5]) if takes[1:]]
@@ -96,15 +107,18 @@ class NetworkComparison:
         heard.speech[:] *= inside[::FRAMES_PER_STEP]
         return heard, window
 
-    def compare(self, words: list[int], quick_costs: Array, heard: Embedding, window: range) -> Match:
+    def compare(
+        self, words: list[int], quick_costs: Array, heard: Embedding, window: range, may_reject: bool = False
+    ) -> Match:
         environment = self.network.environment
         noisy = environment.peak - environment.noise_level < NOISY_ROOM
         takes = {word: [versions[noisy] for versions in self.takes[word]] for word in words}
-        every = heard.distances(every_take := [take for own in takes.values() for take in own])
+        every = heard.distances([take for own in takes.values() for take in own])
         distances = dict(zip(words, np.split(every, np.cumsum(list(map(len, takes.values())))[:-1]), strict=True))
         costs = {word: word_cost(own) for word, own in distances.items()}
         rivals = list(dict.fromkeys(sorted(costs, key=costs.__getitem__)[:RIVALS] + words[:PROPOSALS]))
-        second = self.cepstral.compare(rivals, quick_costs, window)
+        hopeless = may_reject and costs[rivals[0]] > HOPELESS
+        second = self.cepstral.compare(rivals[:1] if hopeless else rivals, quick_costs, window)
         cepstral = dict.fromkeys(words, MOST_BACKGROUND)
         if second:
             found = np.minimum(second.distance + np.array(second.gaps), MOST_BACKGROUND).tolist()
@@ -118,8 +132,6 @@ class NetworkComparison:
         first, end, gaps = int(steps[0]), int(steps[-1]) + 1, [mixed[one] - best for one in words]
         stop = min(window.start + FRAMES_PER_STEP * end, window.stop)
         start = min(window.start + FRAMES_PER_STEP * first, stop - 1)
-        # How well any order of the takes' sounds would fit is the filler that the word's own order must beat.
-        nearest = 1 - (np.concatenate([one.vectors for one in every_take]) @ heard.vectors[first:end].T).max(axis=0)
         if word not in self.spreads:
             self.spreads[word] = spread([take[0] for take in self.takes[word]])
         snr = signal_to_noise(environment)
@@ -129,8 +141,7 @@ class NetworkComparison:
             "left out": log1p(float(heard.speech[:first].sum() + heard.speech[end:].sum())),
             "speech": float(heard.speech[first:end].mean()),
             "cepstral distance": log(cepstral[word] / 0.3),
-            "own voice": share,
+            "cepstral odds": _cepstral_odds(second, word),
             "voice distortion": log(max(self.cepstral.distortion(range(start, stop)), 0.03) / 0.2),
-            "nearest steps": log(max(float(nearest.mean()), 0.03) / 0.2),
         }
         return Match(words, float(along.mean()), gaps, start, stop, facts)
