@@ -52,7 +52,7 @@ class Lists:
         entries, words, found = [], [], []
         for entry in given.items() if isinstance(given, Mapping) else given:
             if hasattr(entry, "takes"):
-                found += self._taught_values(entry.copy(), where)
+                found += self._taught_values(entry, where)
                 continue
             entries.append(_entry(entry, where))
             words += str(entries[-1][0]).split() or [""]
@@ -75,7 +75,7 @@ class Lists:
         return [value._replace(number=number) for number, value in enumerate(found)]
 
     def _taught_values(self, templates: Any, where: str) -> list[Value]:
-        token = taught_token(len(self.taught))
+        token, templates = taught_token(len(self.taught)), templates.copy()
         for name in templates.words:
             if not is_sayable(name):
                 raise GrammarError(f"{where}: the taught word {name!r} needs a name with a letter or a digit")

@@ -1,5 +1,6 @@
 """Listens for a grammar with taught words among its values. Its search finds them, and their takes name them."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,8 @@ class TaughtValueListener(CommandListener):
     def _judged(self, reading: Reading, speech: range, threshold: float) -> Verdict:
         """The command is no surer than the least sure of its taught words."""
         verdict, heard = super()._judged(reading, speech, threshold), reading.candidates[0].words
-        event, others = verdict.event, [(one.start, one.end) for one in (*heard, *reading.excuses)]
+        event, others = verdict.event, [(one.start, one.end) for one in heard]
+        others += [(one.start, one.end) for one in reading.excuses]
         for place, word in enumerate(heard):
             if (token := self.target.words[word.number]) not in self.namers:
                 continue
@@ -31,7 +33,7 @@ class TaughtValueListener(CommandListener):
             if named.confidence < event.confidence:
                 event.confidence, verdict = named.confidence, verdict._replace(doubt=Doubt(named.text, ""))
         texts = [word.text for word in event.words]
-        event.text, (event.intent, event.slots) = " ".join(texts), self.target.meaning(texts)
+        event.text, (event.intent, event.slots) = " ".join(texts), deepcopy(self.judge.meaning(tuple(texts)))
         rivals = [one for one in event.alternatives[1:] if not self.namers.keys() & one.text.split()]
         event.alternatives = [
             Alternative(event.text, event.confidence),

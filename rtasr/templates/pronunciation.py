@@ -26,7 +26,8 @@ def phone_loop(model: Model) -> Graph:
     if model not in _loops:
         nodes, phones = model.tree.nodes.copy(), model.tree.phones
         asking = np.flatnonzero(nodes[:, 0] == PLACE)
-        nodes[asking, 2:] = np.where(model.tree.sets[nodes[asking, 1], INSIDE], *nodes[asking, 2:].T)[:, None]
+        _, sets, yes, no = nodes[asking].T
+        nodes[asking, 2:] = np.where(model.tree.sets[sets, INSIDE], yes, no)[:, None]
         loop = WordAutomaton.loop(phones, [(phone, 0.0) for phone in range(len(SPECIAL_PHONES), len(phones))])
         tree, costs = replace(model.tree, nodes=nodes), Costs(1, PHONE_COST, SILENCE_COST)
         _loops[model] = compile_graph(loop, lambda name: [([(phones.index(name),)],)], tree, model.stay, costs)
