@@ -1,6 +1,6 @@
 """Fits the second pass's network to one voice, in numpy, by moving only its first layer.
 
-That layer sees spectra and knows no words, so what a few words teach it carries over to the others. The targets mix
+That layer sees spectra and knows no words, so a few words do little harm to the others. The targets mix
 each step's aligned pdf with the network's own posteriors, which is KL regularisation towards the network as it was.
 """
 
