@@ -26,8 +26,8 @@ BACKGROUND = (-2.6, -1.1)  # nats from that level
 BRIEF, LEAST_LEFT = 130, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
 HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
 MOST_MARGIN = 80  # nats
-TIE = 4  # nats; a smaller margin is no better than chance
-TOO_CLOSE = 15
+TIE = 8  # nats; a smaller margin is no better than chance
+TOO_CLOSE = 20
 
 
 class Reading(NamedTuple):

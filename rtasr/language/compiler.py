@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree, phone_of
+from rtasr.acoustic.tree import ALONE, FIRST, INSIDE, LAST, SILENCE, ContextTree
 from rtasr.ext.search.graph import NODE, Graph
 from rtasr.language.lexicon import Pronunciation
 from rtasr.language.pronouncer import Reading
@@ -82,7 +82,7 @@ class _Builder:
         self.entries, self.finals, self.pause, self.open_ended = entries, finals, pause, open_ended
         self.pdfs, self.anything = tree.walker().one, range(len(tree.phones))
         # Packed from the first, since as Python objects they would take ten times the graph's own memory.
-        self.nodes, self.units = bytearray(), array("H")  # until the end, a node's `first` is its list's number
+        self.nodes, self.phones = bytearray(), array("H")  # until the end, a node's `first` is its list's number
         self.members, self.spans = array("i"), array("i")  # of lists of successors; each one's start and length
         self.exits: dict[tuple[int, int], dict[tuple[int, ...], int]] = defaultdict(dict)  # lists, by next phones
         self.junctions: dict[tuple[int, int], array[int]] = defaultdict(lambda: array("i"))  # (state, last): nodes
@@ -105,7 +105,7 @@ class _Builder:
             leaving.clear()
         for junction, exits in self.exits.items():
             for nexts, number in exits.items():
-                following = [node for node in self.junctions.get(junction, ()) if phone_of(self.units[node]) in nexts]
+                following = [node for node in self.junctions.get(junction, ()) if self.phones[node] in nexts]
                 self.spans[2 * number], self.spans[2 * number + 1] = len(self.members), len(following)
                 self.members.extend(following)
         lasts = self.lasts[0] if self.open_ended else [SILENCE]
@@ -171,6 +171,7 @@ class _Builder:
 
     def _endings(self, last: int, unit: int, state: int) -> list[tuple[tuple[int, int, int], float, int]]:
         """The variants of a word's last phone that what follows calls for: pdfs, final cost and successors."""
+        phone = unit // 4
         unbounded, final = self.open_ended and state in self.finals, self.finals.get(state, inf)
         if (context := (last, unit, self.anything if unbounded else self.firsts[state])) not in self.variants:
             alike = defaultdict(list)
@@ -178,7 +179,7 @@ class _Builder:
                 alike[self.pdfs(last, unit, following)].append(following)
             self.variants[context] = [(pdfs, tuple(nexts)) for pdfs, nexts in alike.items()]
         return [
-            (pdfs, final if unbounded or nexts[0] == SILENCE else inf, self._exit(state, phone_of(unit), nexts))
+            (pdfs, final if unbounded or nexts[0] == SILENCE else inf, self._exit(state, phone, nexts))
             for pdfs, nexts in self.variants[context]
         ]
 
@@ -196,8 +197,8 @@ class _Builder:
         self, pdfs: tuple[int, int, int], unit: int, enter: float, leave: float, final: float, word: int, onward: int
     ) -> int:
         self.nodes += _NODE.pack(*pdfs, unit, enter, leave, final, word, onward, 0)
-        self.units.append(unit)
-        return len(self.units) - 1
+        self.phones.append(unit // 4)
+        return len(self.phones) - 1
 
 
 def _by_phone(entries: list[_Entry], depth: int) -> dict[int, list[_Entry]]:

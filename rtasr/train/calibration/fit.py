@@ -20,8 +20,7 @@ from rtasr.train.corpus.workspace import Workspace
 log = logging.getLogger(__name__)
 # At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
 # that people choose to wake a device with raise under half as many.
-FALSE_PER_KEYWORD_HOUR = 0.35
-COMMAND_ODDS = 0.15  # as a log: commands are a little likelier in use than in the trials
+FALSE_PER_KEYWORD_HOUR = 0.42
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
@@ -42,7 +41,6 @@ def with_confidence(model: Model, trials: Trials) -> Model:
     """Of its last pass."""
     prior = Confidence.exact()
     command, word = fit_confidence(trials.commands, prior.command), fit_confidence(trials.words, prior.word)
-    command = replace(command, bias=command.bias + COMMAND_ODDS)
     keyword = fit_confidence(trials.keywords, prior.keyword, weights=_balanced_by_length(trials.keywords))
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)
