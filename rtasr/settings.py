@@ -51,7 +51,8 @@ class StreamSettings:
     dictation_wait: float = seconds(0.6)
     no_match_wait: float = seconds(0.3)  # by the VAD; the verdict then waits for a `clear_pause`
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
-    faint_wait: float = seconds(0.7)  # of speech so much fainter than the command that it may be a television
+    faint_wait: float = seconds(0.7)  # of speech that is `faint_below` the command, and so may be a television
+    faint_below: float = 1.6
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
     word_wait: float = seconds(0.22)  # after a taught word
     half_word_wait: float = seconds(0.6)  # while one is still half matched

@@ -51,7 +51,7 @@ cdef class SpeechWatcher(Watcher):
         self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
         if speech:
             self.note_voice()
-        if self.environment.frames.level(frame) > self.environment.level - self.settings.misjudged:
+        if self.environment.frames.level(frame) > self.environment.level - self.settings.faint_below:
             self.last_loud = self.frame
 
     cdef bint is_faint(self) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from math import exp, log1p
+from math import exp, inf, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,10 @@ LOUD_SHARE, SYLLABLE = 0.8, 8  # the quantile that is the words' level; frames e
 BACKGROUND = (-2.6, -1.1)  # nats from that level
 BRIEF, LEAST_LEFT = 130, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
 HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
+ASTRAY_REGRET = 2.5
 MOST_MARGIN = 80  # nats
-TIE = 8  # nats; a smaller margin is no better than chance
-TOO_CLOSE = 20
+TIE = 4  # nats; a smaller margin is no better than chance
+TOO_CLOSE = 15
 
 
 class Reading(NamedTuple):
@@ -58,6 +59,19 @@ class Judge:
     def read(self, window: range, insist: bool) -> Reading:
         """The searcher must have heard the window. With `insist`, any match beats none."""
         speech = self.searcher.speech(window)
+        whole = self._read(window, speech, insist)
+        if not (self.exact and whole.candidates and whole.speech) or _regret(whole) < ASTRAY_REGRET:
+            return whole
+        # The grammar may have taken the end of other talk for the start of a command that follows it.
+        since = _after_clear_pause(speech[: whole.speech.stop - window.start - 1], self.clear_pause)
+        if window.start + since <= whole.candidates[0].words[0].start:
+            return whole
+        last = self._read(range(window.start + since, window.stop), speech[since:], False)
+        if not last.evidence or _regret(last) >= ASTRAY_REGRET:
+            return whole
+        return last._replace(evidence=last.evidence | {"earlier speech": 1.0})
+
+    def _read(self, window: range, speech: Array, insist: bool) -> Reading:
         reading, spoken = self._search(window, speech, [], insist)
         if self._skip_search and (len(window) < BRIEF or np.count_nonzero(speech & ~spoken) >= LEAST_LEFT):
             if excuses := skipping.skippable(self.searcher, self._skip_search, window, speech):
@@ -158,6 +172,10 @@ def nearness(levels: Array, spoken: Array) -> Array:
     own = np.sort(levels[spoken])[int(LOUD_SHARE * spoken.sum())]
     peaks = np.lib.stride_tricks.sliding_window_view(np.pad(levels, SYLLABLE, "edge"), 2 * SYLLABLE + 1).max(axis=1)
     return np.interp(peaks - max(own, -1e9), BACKGROUND, (0, 1))
+
+
+def _regret(reading: Reading) -> float:
+    return reading.evidence["loose regret"] if reading.evidence else inf
 
 
 def _after_clear_pause(speech: Array, frames: int) -> int:

@@ -82,7 +82,10 @@ class CommandListener(Listener):
         going_on = watcher.frame < watcher.last_voice + self.lane.settings.no_match_wait and not self.lane.ended
         faint = going_on and bool(watcher.endpointer and watcher.endpointer.rule == "background")
         held, settings = self.held, self.lane.settings
-        if not held or (held.voice != voice and not (faint and watcher.frame < held.frame + settings.faint_wait)):
+        hopeless = held and held.verdict.event.confidence < max(threshold, PLAUSIBLE)
+        if not held or (
+            held.voice != voice and not (faint and hopeless and watcher.frame < held.frame + settings.faint_wait)
+        ):
             held = self.held = _Held(voice, watcher.frame, self._verdict(range(first, end), threshold))
             self.second.finish()
         # The second pass knows better than the first where the speech ended, and what could follow it.

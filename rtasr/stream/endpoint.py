@@ -46,6 +46,7 @@ def utterance_rules(settings: StreamSettings, waits: dict[str, float]) -> list[R
             for name, (needs, unless) in kinds.items()
         ),
         Rule("background", Path.COMPLETE | Path.FAINT, 0, max(waits["complete"], settings.faint_wait), 0),
+        Rule("background", Path.BEGUN | Path.FAINT, Path.POOR_FIT, 0, 0),  # the first pass may hear words in it
         # A path that is stuck in a word can explain any length of noise with one of its phones.
         Rule("stuck", Path.POOR_FIT, 0, 0, settings.stuck_wait),
         Rule("stuck", 0, 0, 0, waits["unfinished"]),

@@ -96,6 +96,12 @@ def test_the_nearer_voice_is_heard_over_a_television():
     assert (event.text, event.start) == ("play some music", pytest.approx(12, abs=0.2)) and at / RATE < event.end + 1.2
 
 
+@pytest.mark.parametrize("gain", [0.3, 0.4])
+def test_a_command_that_goes_on_more_softly_is_not_cut(gain):
+    recognizer = Recognizer(["one large coffee", f"one large coffee {TALK}"])
+    assert texts(recognizer, scene(0.5, "one large coffee", gain * said(TALK), 1)) == [f"one large coffee {TALK}"]
+
+
 def test_the_waits_are_the_models_to_set(model):
     def decided_at(model):
         recognizer, audio = Recognizer(PHRASES, model=model), scene(0.5, "lights on", 2)
