@@ -110,7 +110,9 @@ class Judge:
     def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
         first, end = best.words[0].start - origin, best.words[-1].end - origin
-        excuses = list(reading.excuses)
+        facts, excuses = evidence.acoustic_evidence(best.words, searcher.environment), list(reading.excuses)
+        if not insist and facts["ratio"] < HOPELESS_RATIO:
+            return reading
         levels = searcher.environment.frames.levels(origin, window.stop)
         near = np.where(spoken, 1, nearness(levels, spoken))
         left = near * (speech & ~spoken & np.isinf(skipping.as_costs(excuses, window)))
@@ -120,8 +122,7 @@ class Judge:
             excuses += skipping.repeats(searcher, self.search, [word.number for word in best.words], gaps, int(least))
         excused = skipping.as_costs(excuses, window, 0)
         left *= np.isinf(excused)
-        facts = evidence.acoustic_evidence(best.words, searcher.environment)
-        if not insist and (left[since:].sum() > HOPELESS_SPEECH or facts["ratio"] < HOPELESS_RATIO):
+        if not insist and left[since:].sum() > HOPELESS_SPEECH:
             return reading
         costs = searcher.scorer.path_costs(best.path, origin, origin, window.stop)
         costs = np.where(spoken | np.isinf(excused), costs, excused)

@@ -28,7 +28,7 @@ PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
 class _Held(NamedTuple):
     """A verdict whose wait is still running."""
 
-    voice: tuple[int, int]  # the VAD's first and last frames of speech
+    voice: tuple[int, int] | None  # the VAD's first and last frames of speech; None if that was still going on
     frame: int  # at which it was reached
     verdict: Verdict
 
@@ -86,14 +86,22 @@ class CommandListener(Listener):
         if not held or (
             held.voice != voice and not (faint and hopeless and watcher.frame < held.frame + settings.faint_wait)
         ):
-            held = self.held = _Held(voice, watcher.frame, self._verdict(range(first, end), threshold))
+            held = self.held = _Held(
+                None if faint else voice, watcher.frame, self._verdict(range(first, end), threshold)
+            )
             self.second.finish()
         # The second pass knows better than the first where the speech ended, and what could follow it.
         verdict = held.verdict
         grace = min(settings.finished_share * (verdict.end - verdict.first), settings.no_match_wait)
-        until = verdict.end + round(self.waits[verdict.rule] / self.lane.seconds + grace * (verdict.rule == "finished"))
+        if self.second is self.decoder and verdict.event.words:  # and its speech is the VAD's, which ends late
+            end = round(verdict.event.end / self.lane.seconds)
+        else:
+            end = verdict.end
+        until = end + round(self.waits[verdict.rule] / self.lane.seconds + grace * (verdict.rule == "finished"))
         if faint and verdict.event.confidence < max(threshold, PLAUSIBLE):
             until = watcher.frame + settings.vad_slack  # talk is not to be cut into pieces
+        elif faint:
+            until = min(until, watcher.frame + settings.no_match_wait)  # it may have been heard in the middle of a word
         if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
             return Wait(until)
         self.held = None
@@ -124,8 +132,10 @@ class CommandListener(Listener):
         if self.second is self.decoder:  # the same scores all but never reach an end of the grammar the second time
             return at_an_end
         search, settings, voiced = self.watcher.search, self.lane.settings, self.watcher.voiced
-        if voiced <= settings.brief or not self.context.goes_on(self.watcher.first_voice):
+        if not self.context.goes_on(self.watcher.first_voice):
             return True
+        if not at_an_end or voiced <= settings.brief:
+            return at_an_end
         phones = (path := search.leading_path())[path["unit"] > 0]
         if (phones["end"] - phones["start"]).sum() > settings.brief:
             return search.best <= settings.worst_sentence_fit * voiced
