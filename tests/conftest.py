@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ import rtasr
 from tests.helpers import PHRASES
 
 os.environ["RTASR_CACHE"] = ""  # tests leave nothing in the user's cache
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and so would its children
 settings.register_profile(
     "quick", max_examples=int(os.environ.get("RTASR_EXAMPLES", "60")), deadline=None, derandomize=True, database=None
 )

@@ -9,7 +9,7 @@ import pytest
 
 from rtasr import Grammar, Keywords, Recognizer, Templates
 from rtasr.audio.manifest import read_corpus
-from tests.helpers import RATE, hear, texts
+from tests.helpers import RATE, hear, scene, texts
 
 SETS = Path(os.environ.get("RTASR_EVAL", Path(__file__).parents[2] / "shared" / "eval"))
 WORDS = ["yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go"]
@@ -43,6 +43,16 @@ def test_orders(noise, snr, floor):
         for text, audio in clips("coffee", 4)
     ]
     assert np.mean(right) >= floor
+
+
+def test_a_hesitation_before_an_optional_part_does_not_cut_an_order():
+    recognizer, right = Recognizer(Grammar.load(SETS / "coffee" / "coffee.yaml")), []
+    for _, audio in clips("coffee", 3):
+        for event in hear(recognizer, audio):
+            for at in [round(word.start * RATE) for word in event.words if word.text == "with"]:
+                paused = scene(audio[:at], 0.5, audio[at:], 1, level=audio.std() / 100)
+                right.append(all(one.slots == event.slots for one in hear(recognizer, paused)))
+    assert len(right) > 30 and np.mean(right) >= 0.85
 
 
 def test_words_among_others():

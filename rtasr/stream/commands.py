@@ -79,8 +79,9 @@ class CommandListener(Listener):
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
         # Fainter speech that goes on is a television behind a command, or else the rest of some talk.
-        going_on = watcher.frame < watcher.last_voice + self.lane.settings.no_match_wait and not self.lane.ended
-        faint = going_on and bool(watcher.endpointer and watcher.endpointer.rule == "background")
+        faint = bool(watcher.endpointer and watcher.endpointer.rule == "background") and not self.lane.ended
+        if faint and watcher.frame >= watcher.last_voice + self.lane.settings.no_match_wait and not watcher.exhausted:
+            return Wait(watcher.frame + 1)  # it has stopped, so another rule will see to it
         held, settings = self.held, self.lane.settings
         hopeless = held and held.verdict.event.confidence < max(threshold, PLAUSIBLE)
         if not held or (
@@ -101,7 +102,9 @@ class CommandListener(Listener):
         if faint and verdict.event.confidence < max(threshold, PLAUSIBLE):
             until = watcher.frame + settings.vad_slack  # talk is not to be cut into pieces
         elif faint:
-            until = min(until, watcher.frame + settings.no_match_wait)  # it may have been heard in the middle of a word
+            # It may be the talker again, softly, after a hesitation; the network must hear enough of it to tell.
+            until = max(until, end + settings.faint_wait) + settings.heard_before
+            until = min(until, watcher.frame + settings.no_match_wait)
         if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
             return Wait(until)
         self.held = None
