@@ -53,6 +53,7 @@ class StreamSettings:
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
     faint_wait: float = seconds(0.7)  # of speech that is `faint_below` the command, and so may be a television
     faint_below: float = 1.6
+    background_range: float = 2.5  # and at most so much louder than what was heard before it
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
     word_wait: float = seconds(0.22)  # after a taught word
     half_word_wait: float = seconds(0.6)  # while one is still half matched

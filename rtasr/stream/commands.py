@@ -7,6 +7,8 @@ from itertools import pairwise
 from math import ceil, exp, prod
 from typing import NamedTuple
 
+import numpy as np
+
 from rtasr.confidence import evidence
 from rtasr.confidence.evidence import Evidence
 from rtasr.confidence.judge import Judge, Reading
@@ -22,6 +24,7 @@ from rtasr.stream.listener import Listener, Span, TalkContext, Verdict, Wait
 
 LIVE_SHARE = 0.7  # of `max_active` for the first pass, which need only find the end and the channel
 LEAST_ACTIVE = 100  # HMMs; with fewer it often loses its way
+BACKGROUND_SHARE = 0.65  # the quantile of the levels before a command that is its background, and not its wake word
 PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
 
 
@@ -79,9 +82,10 @@ class CommandListener(Listener):
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
         # Fainter speech that goes on is a television behind a command, or else the rest of some talk.
-        faint = bool(watcher.endpointer and watcher.endpointer.rule == "background") and not self.lane.ended
-        if faint and watcher.frame >= watcher.last_voice + self.lane.settings.no_match_wait and not watcher.exhausted:
-            return Wait(watcher.frame + 1)  # it has stopped, so another rule will see to it
+        background = bool(watcher.endpointer and watcher.endpointer.rule == "background")
+        if background and not (self.lane.ended or watcher.exhausted or self._as_before(first)):
+            return Wait(watcher.frame + 1)
+        faint = background and not self.lane.ended and watcher.frame < voice[1] + self.lane.settings.no_match_wait
         held, settings = self.held, self.lane.settings
         hopeless = held and held.verdict.event.confidence < max(threshold, PLAUSIBLE)
         if not held or (
@@ -109,6 +113,13 @@ class CommandListener(Listener):
             return Wait(until)
         self.held = None
         return verdict
+
+    def _as_before(self, first: int) -> bool:
+        """Whether the latest sound is about as loud as what went before the speech, and so not the talker's own."""
+        levels, settings, now = self.lane.front.frames.levels, self.lane.settings, self.watcher.frame
+        before = np.sort(levels(max(0, first - settings.level_span), first + 1))
+        latest = levels(max(0, now - settings.faint_wait), now).max()
+        return bool(latest <= before[int(BACKGROUND_SHARE * len(before))] + settings.background_range)
 
     def _verdict(self, speech: range, threshold: float) -> Verdict:
         watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
