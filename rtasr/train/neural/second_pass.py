@@ -52,9 +52,9 @@ SETTINGS = SearchSettings(
 
 @dataclass(frozen=True)
 class Plan:
-    epochs: float = 6.5
-    sequence_share: float = 0.47  # of the training, at its end
-    decay_share: float = 0.53  # in which the rate falls to nothing
+    epochs: float = 6
+    sequence_share: float = 0.2  # of the training, at its end
+    decay_share: float = 0.5  # in which the rate falls to nothing
     rate: float = 3e-3
     seed: int = 0  # a run that carries on from a model needs a new one, to get new examples
     shape: Shape = field(default_factory=Shape)  # of a network that starts afresh
