@@ -50,7 +50,10 @@ class Judge:
         self.searcher, self.target, self.skips, self.clear_pause = searcher, target, skips, clear_pause
         self.search = searcher.viterbi(target.graph, target.ngrams)
         self.meaning = lru_cache(1)(lambda words: target.meaning(list(words)))  # a parse takes milliseconds
-        self.exact = bool(searcher.model.open_vocabulary) and not target.ngrams
+        model = searcher.model  # whose first pass may have a confidence that was fitted without the open vocabulary
+        self.exact = (
+            bool(model.open_vocabulary) and "loose regret" in model.confidence.command.names and not target.ngrams
+        )
 
     @cached_property
     def _skip_search(self) -> Viterbi | None:

@@ -19,7 +19,7 @@ import soundfile
 
 import rtasr
 from rtasr.audio.mixing import speech_power
-from tests.helpers import PHRASES, RATE, command, phrase_options, run, said, scene, takes, texts
+from tests.helpers import PHRASES, RATE, command, hear, phrase_options, run, said, scene, takes, texts
 from tools.sound_server import new_room
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -162,4 +162,6 @@ def test_with_an_echo_canceller_it_hears_the_user_over_its_own_voice_and_not_its
         raw, cancelled = room.recorded({"spoken": own, "room": user}, "room.monitor", "heard")
         if texts(recognizer, cancelled) == ["lights on"]:
             break
-    assert texts(recognizer, cancelled) == ["lights on"] and "lights off" in texts(recognizer, raw)
+    assert texts(recognizer, cancelled) == ["lights on"] != texts(recognizer, raw)
+    own_words = rtasr.Recognizer(rtasr.Keywords(["computer lights off"]))
+    assert hear(own_words, raw)[0].end < 2.6  # so without the canceller it does hear itself

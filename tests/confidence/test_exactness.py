@@ -76,7 +76,7 @@ def test_a_command_said_three_times_in_a_breath_fires_but_a_mixture_does_not():
 
 
 def test_the_first_pass_alone_still_hears(model):
-    alone = replace(model, second_pass=None, open_vocabulary=None)
+    alone = replace(model, second_pass=None)
     assert texts(Recognizer(PHRASES, model=alone), scene(0.5, "lights on", 1, "banana", 1)) == ["lights on"]
 
 

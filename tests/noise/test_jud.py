@@ -161,5 +161,6 @@ def test_the_decoder_searches_again_with_the_channel_and_remembers_some_of_it(mo
     before = search.path()["acoustic"].sum()
     decoder.decode(search, environment)
     assert search.path()["acoustic"].sum() < before - 50
-    decoder.settle(environment, 250)
+    decoder.environment = environment
+    decoder.settle(250)
     assert 0.3 < environment.channel @ PLANTED_CHANNEL / (2 * PLANTED_CHANNEL @ PLANTED_CHANNEL) < 0.9

@@ -28,9 +28,10 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
     """The held-out shards must be aligned. No trial is made of the `unreliable` files, whose text may be wrong."""
     texts = (text for shard in work.shards for text in shard.transcripts().texts)
     model = model if model.open_vocabulary else with_open_vocabulary(model, texts)
+    model = with_confidence(model, Trials([], [], [], 0))  # the defaults, with which the trials are run
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
-        return with_confidence(model, Trials([], [], [], 0))
+        return model
     jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(2)]
     return with_confidence(
         model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions, unreliable))
@@ -45,7 +46,8 @@ def with_confidence(model: Model, trials: Trials) -> Model:
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)
     for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
-        log.info("  %s: %s", name, acceptance(judge, outcomes))
+        if outcomes:
+            log.info("  %s: %s", name, acceptance(judge, outcomes))
     if model.second_pass:
         return replace(
             model, second_pass=replace(model.second_pass, confidence=Confidence(None, command, keyword, word))
