@@ -53,7 +53,9 @@ class StreamSettings:
     stuck_wait: float = seconds(0.55)  # whatever state the best path is in
     faint_wait: float = seconds(0.7)  # of speech that is `faint_below` the command, and so may be a television
     faint_below: float = 1.6
-    background_range: float = 2.5  # and at most so much louder than what was heard before it
+    faint_heard: float = seconds(0.25)  # more of it is heard, in case it is the talker again
+    soft_end: float = seconds(0.4)  # and so much more before the first verdict, since speech fades out
+    background_range: float = 2.5  # it is at most so much louder than what was heard before the command
     vad_slack: float = seconds(0.08)  # how much later than the search the VAD may hear the end
     word_wait: float = seconds(0.22)  # after a taught word
     half_word_wait: float = seconds(0.6)  # while one is still half matched
@@ -64,15 +66,22 @@ class StreamSettings:
     rival_beam: float = 30.0  # a path that could go on counts if it is within so many nats of the best
 
     # The second pass.
-    heard_before: float = seconds(0.35)  # the margins that the network gets round the speech
+    heard_before: float = seconds(0.22)  # the margins that the network gets round the speech
     heard_after: float = seconds(0.5)
     clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
 
-    # In running talk it is spared what the first pass fits badly, unless that is brief. Costs are in nats a frame.
-    brief: float = seconds(1.5)
-    worst_sentence_fit: float = 0.2
-    worst_word_fit: float = 1.4  # where the words are brief, and the rest may be courtesy, repeats or a television
-    spare_cost: float = 120.0  # in all, on top of that
+    # Once the first pass's best path has lost so many nats, it is other talk, and only its end is sought.
+    hopeless_cost: float = 450.0
+    cost_in_talk: float = 150.0  # soon after other talk
+    skim_wait: float = seconds(0.16)  # between the VAD's turns then, while the sound stays `loud_within` the talker
+    near_span: float = seconds(0.2)  # only the loss so soon after a loud frame counts; the rest may be a television
+    loud_within: float = 4.0
+    nearer_lead: float = seconds(1)  # searched before a nearer voice that breaks into speech with any loss
+
+    # The second pass is spared noises, and in running talk what the first pass fits worse than the filler model.
+    least_word: float = seconds(0.14)  # of speech; less is a noise, unless the first pass fits it
+    brief: float = seconds(1.5)  # words no longer than this may have courtesy or repeats beside them,
+    spare_cost: float = 100.0  # and so may lose this many nats
     false_start: float = 50.0  # when the best path has lost so many nats, the first pass also tries starting again
 
     # Keywords and wake words.

@@ -35,6 +35,9 @@ cdef class Scorer:
     cdef int64_t excused_from
     cdef bint muted[BATCH]
     cdef readonly int64_t scored        # pdf batches so far
+    # A network that has heard the whole utterance has every score ready: cost = offset - logit - background.
+    cdef const float *logits            # or NULL
+    cdef const float[::1] offsets
 
     # What a kind of model supplies.
     cdef void compensate(self) noexcept nogil
@@ -58,6 +61,8 @@ cdef inline void seek(Scorer scorer, int64_t frame) noexcept nogil:
 
 cdef inline float emission(Scorer scorer, int pdf) noexcept nogil:
     """The cost of one frame in this pdf, self-loop included, less the background's."""
+    if scorer.logits != NULL and pdf != SILENCE:
+        return scorer.offsets[pdf] - scorer.logits[pdf] - scorer.background[0]
     if scorer.stamps[pdf] != scorer.stamp:
         scorer.fill(pdf)
     return scorer.costs[pdf, scorer.phase]

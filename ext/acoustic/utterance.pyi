@@ -2,6 +2,8 @@ from rtasr.ext.acoustic.dense import Dense
 from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.storage import Array
 
+def utterance_inputs(spectra: Array, levels: Array, silent: Array) -> Array: ...
+
 class UtteranceScorer(Scorer):
     def __init__(
         self, stem: Dense, blocks: list[tuple[Array, Dense, Dense]], head: Dense, log_priors: Array, stay: Array

@@ -2,6 +2,8 @@
 
 cimport cython
 from libc.math cimport sqrtf
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
 
 from rtasr.ext.acoustic.network cimport log_sum_exp
 from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE
@@ -11,6 +13,53 @@ import numpy as np
 
 cdef enum:
     STEP = 3  # frames
+cdef float FLOOR = -14, CENTER = -7, SPREAD = 3  # of log mel energies, in nats from the level
+cdef int LEVEL_FRAMES = 8  # the loudest so many set the level
+cdef double QUIET_SHARE = 0.15, LOUD_SHARE = 0.3  # of the frames, whose mean spectra stand for the noise and the voice
+
+
+def utterance_inputs(const float[:, ::1] spectra, levels, const uint8_t[::1] silent):
+    """(steps, 5 bands): a step's three log mel spectra, then the utterance's noise and voice spectra.
+
+    All are relative to its loudest frames, which tells the network who is in the foreground.
+    """
+    cdef const float[::1] loudness = levels
+    cdef Py_ssize_t[::1] order = levels.argsort()
+    cdef Py_ssize_t i, band, frame, count = 0, frames = spectra.shape[0], bands = spectra.shape[1]
+    if not 0 < frames == order.shape[0] == silent.shape[0]:
+        raise ValueError("spectra, levels and flags do not fit together")
+    for i in range(frames):
+        order[count] = order[i]
+        count += not silent[order[i]]
+    count = count or 1
+    cdef float level = 0
+    for i in range(max(0, count - LEVEL_FRAMES), count):
+        level += loudness[order[i]] / min(count, LEVEL_FRAMES)
+    cdef float[:, :, ::1] rows = np.zeros(((frames + STEP - 1) // STEP, STEP + 2, bands), np.float32)
+    cdef float *to
+    cdef const float *source
+    for i in range(rows.shape[0] * STEP):
+        frame = min(i, frames - 1)
+        to, source = &rows[i // STEP, i % STEP, 0], &spectra[frame, 0]
+        for band in range(bands):
+            to[band] = ((FLOOR if silent[frame] else max(source[band] - level, FLOOR)) - CENTER) / SPREAD
+    add_mean(rows, order[:1 + <int>(QUIET_SHARE * count)], STEP)
+    add_mean(rows, order[count - 1 - <int>(LOUD_SHARE * count):count], STEP + 1)
+    return rows.base.reshape(rows.shape[0], -1)
+
+
+cdef void add_mean(float[:, :, ::1] rows, const Py_ssize_t[::1] frames, int place) noexcept:
+    """Gives each step the mean spectrum of these frames."""
+    cdef float *mean = &rows[0, place, 0]
+    cdef const float *source
+    cdef float share = 1.0 / frames.shape[0]
+    cdef Py_ssize_t i, band
+    for i in range(frames.shape[0]):
+        source = &rows[frames[i] // STEP, frames[i] % STEP, 0]
+        for band in range(rows.shape[2]):
+            mean[band] += share * source[band]
+    for i in range(1, rows.shape[0]):
+        memcpy(&rows[i, place, 0], mean, rows.shape[2] * sizeof(float))
 
 
 cdef void filtered(const float[:, ::1] values, const float[:, ::1] filters, float[:, ::1] out) noexcept nogil:
@@ -56,11 +105,13 @@ cdef class UtteranceScorer(Scorer):
                 != (channels, channels, widen.outputs, channels) for filters, widen, shrink in blocks):
             raise ValueError("the second pass's network does not fit the rest of the model")
         self.stem, self.blocks, self.head, self.log_priors = stem, blocks, head, log_priors
+        self.offsets = log_priors + np.asarray(self.stay)
         self.forget()
 
     def forget(self):
         """Frees the scores, which are large beside all else that a stream keeps."""
         self.outputs = np.zeros((1, self.head.width), np.float32)
+        self.discard()
 
     def hear(self, const float[:, ::1] inputs, int64_t origin):
         """Runs the network on an utterance that starts at frame `origin`, a multiple of three.
@@ -102,6 +153,9 @@ cdef class UtteranceScorer(Scorer):
     cdef float speech_odds(self, int64_t frame) noexcept nogil:
         return self.row(frame)[GARBAGE] - self.row(frame)[SILENCE]
 
+    cdef void prepare(self) noexcept nogil:
+        self.logits = self.row(self.visited)
+
     cdef void score(self, int pdf, float *costs) noexcept nogil:
         """The search subtracts the background anyway, so the softmax needs no denominator."""
-        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - self.row(self.visited)[pdf]
+        costs[0] = costs[1] = costs[2] = self.log_priors[pdf] - self.logits[pdf]

@@ -37,6 +37,8 @@ cdef class Viterbi:
     cdef public bint spotting       # a path may start at any frame
     cdef public float false_start   # if not 0, one may start behind the best once that has lost so much from its least
     cdef float least_best
+    cdef float again                # if not 0, what it costs to start anew where a path may stop
+    cdef public bint coarse         # an HMM with many successors is left only at the end of a batch of scores
     cdef readonly int64_t origin    # the stream's frame that times count from
     cdef readonly int time          # frames searched
     cdef Token *tokens
@@ -64,6 +66,7 @@ cdef class Viterbi:
     cdef float graph_cost(self, int node, int history) noexcept nogil
     cdef float final_cost(self, int record) noexcept nogil
     cdef int best_ending(self) noexcept nogil
+    cdef int best_among(self, int first, int end) noexcept nogil
     cdef int close(self) except -2 nogil
     cdef int leading_record(self) noexcept nogil
     cdef void describe(self, int record, Segment *segment) noexcept nogil

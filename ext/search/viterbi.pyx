@@ -17,6 +17,7 @@ from rtasr.ext.simd.kernels cimport grow
 
 cdef enum:
     BINS = 64
+    WIDE_FAN = 8  # successors
 cdef float DEAD = 1e30
 
 
@@ -46,14 +47,26 @@ cdef class Viterbi:
 
     def spot(self, int64_t first, int64_t end):
         """The segments of the best path that may start and stop at any frame of [first, end), or None."""
-        cdef int record, best = -1
-        cdef float least = DEAD
         self.spotting = True
         self.search(first, end)
-        for record in range(self.recorded):
-            if self.records[record].cost + self.final_cost(record) < least:
-                best, least = record, self.records[record].cost + self.final_cost(record)
-        return self.trace(best)
+        return self.trace(self.best_among(0, self.recorded))
+
+    def sentences(self, int64_t first, int64_t end, float cost):
+        """The best reading of [first, end) as paths end to end, the last first. Each further one has this cost."""
+        self.again = cost
+        self.search(first, end)
+        self.again = 0
+        cdef int since, record = self.close()
+        found = []
+        while record >= 0:
+            found.append(self.trace(record))
+            while self.records[record].node >= 0:
+                record = self.records[record].previous
+            since = record
+            while since and self.records[since - 1].end == self.records[record].end:
+                since -= 1
+            record = self.best_among(since, record)
+        return found
 
     def path(self):
         """The segments of the best path that may stop here, or None."""
@@ -112,6 +125,7 @@ cdef class Viterbi:
         cdef int i, record
         cdef const Node *node
         seek(self.scorer, self.origin + self.time)
+        cdef bint fans_out = not self.coarse or self.scorer.phase == self.scorer.batch - 1
         self.best = self.advance()
         self.time, self.steps, self.visited = self.time + 1, self.steps + 1, self.visited + self.active
         cutoff = self.best + self.beam
@@ -123,11 +137,15 @@ cdef class Viterbi:
             cost = self.tokens[i].costs[3]
             if cost < cutoff:
                 node = &self.graph.node[self.tokens[i].node]
+                if node.count > WIDE_FAN and not fans_out:
+                    continue
                 if node.word == NO_WORD or cost < self.best + self.word_beam:
                     record = self.finish(i)
                     self.enter(record, node.first, node.count, cutoff)
         if self.spotting:
             self.open_path(0, cutoff)
+        if self.again and (record := self.best_ending()) >= 0:
+            self.open_path(self.records[record].cost + self.final_cost(record) + self.again, cutoff)
         self.least_best = min(self.least_best, self.best)
         if self.false_start and self.best > self.least_best + self.false_start:
             self.least_best = self.best
@@ -141,7 +159,7 @@ cdef class Viterbi:
         cdef int i, state
         cdef Token *token
         cdef const Node *node
-        cdef bint moves
+        cdef bint moves, ready = self.scorer.logits != NULL
         for i in range(self.active):
             token = &self.tokens[i]
             node, least = &self.graph.node[token.node], DEAD
@@ -150,7 +168,7 @@ cdef class Viterbi:
                 mark = now << (16 * state) if state > 1 else 0
                 cost = min(token.costs[state - 1], token.costs[state])
                 token.backs[state] = token.backs[state - moves] | (mark & -<uint64_t>moves)
-                if cost < DEAD:
+                if ready or cost < DEAD:
                     cost += emission(self.scorer, node.pdfs[state - 1])
                 token.costs[state] = cost
                 least = min(least, cost)
@@ -281,9 +299,12 @@ cdef class Viterbi:
 
     cdef int best_ending(self) noexcept nogil:
         """The best record of the last frame at which a path may stop, or -1."""
+        return self.best_among(self.newest, self.recorded)
+
+    cdef int best_among(self, int first, int end) noexcept nogil:
         cdef int record, best = -1
         cdef float cost, least = DEAD
-        for record in range(self.newest, self.recorded):
+        for record in range(first, end):
             cost = self.records[record].cost + self.final_cost(record)
             if cost < least:
                 best, least = record, cost

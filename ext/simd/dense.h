@@ -60,9 +60,9 @@ INLINE TARGET void DENSE(add_quads)(isum sums[2], const uint8_t *weights, const 
 #endif
     sums[0] = vpadalq_s16(sums[0], low), sums[1] = vpadalq_s16(sums[1], high);
 #endif
-#elif DOT /* in assembly, as GCC copies every sum around the intrinsic */
+#elif DOT && LANES == 16 /* in assembly, as GCC copies every sum around the intrinsic */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[0]) : "v"(INTS_AT(weights)), "v"(WIDE(broadcast)(q)));
-#elif LANES > 4
+#elif DOT || LANES > 4
     WIDE(add_pairs)(sums, (ivec)X86(maddubs_epi16, INTS_AT(weights), WIDE(broadcast)(q)), (ivec){0} + 0x10001);
 #else
     svec x = (svec)WIDE(broadcast)(q);

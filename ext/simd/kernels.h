@@ -65,7 +65,7 @@ typedef struct {
 #define EXPAND(name, suffix) PASTE(name, suffix)
 #define WIDE(name) EXPAND(name, LANES)
 
-/* Each width gives its LANES, NAME and TARGET, and DOT_TARGET if some of its CPUs have dot products of bytes. */
+/* Each width gives its LANES, NAME and TARGET, and DOT_TARGET if only some of its CPUs can multiply bytes and add them. */
 #define LANES 4
 #define TARGET
 #if defined(__x86_64__)
@@ -76,7 +76,9 @@ typedef struct {
 #else
 #define NAME "portable"
 #endif
-#if defined(__aarch64__) && defined(__clang__)
+#if defined(__x86_64__)
+#define DOT_TARGET __attribute__((target("ssse3")))
+#elif defined(__aarch64__) && defined(__clang__)
 #define DOT_TARGET __attribute__((target("dotprod")))
 #elif defined(__aarch64__)
 #define DOT_TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
@@ -106,6 +108,7 @@ static inline const Kernels *widest_kernels(int lanes, int dot) {
         __builtin_cpu_supports("avx512dq"))
         return dot && __builtin_cpu_supports("avx512vnni") ? &dot_kernels_16 : &kernels_16;
     if (lanes >= 8 && avx2) return &kernels_8;
+    if (dot && __builtin_cpu_supports("ssse3")) return &dot_kernels_4;
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
     if (dot) return &dot_kernels_4;
 #elif defined(__aarch64__) && defined(HWCAP_ASIMDDP)

@@ -8,6 +8,7 @@ cpdef enum PathState:   # what the best path so far can be, as bits
     FINISHED = 8        # one that nothing can follow
     POOR_FIT = 16       # worse than the filler model, so probably other talk
     FAINT = 32          # what has been heard lately is much fainter than the talker
+    HOPELESS = 64       # so much worse than the filler model that the search has stopped
 
 
 @cython.final
@@ -22,7 +23,7 @@ cdef class Endpointer:
 @cython.final
 cdef class PeakPicker:
     cdef readonly int64_t start, end    # of the latest candidate
-    cdef float cost
+    cdef readonly float cost
     cdef bint waiting                   # for a better one, before it is handed on
 
     cdef void restart(self) noexcept nogil

@@ -12,11 +12,11 @@ cpdef enum Signal:
 
 
 cdef struct Settings:   # those of rtasr/settings.py that the loops read, with times in frames
-    float steady_range, level_moved, noise_moved, misjudged, rival_beam, faint_below
+    float steady_range, level_moved, noise_moved, misjudged, rival_beam, faint_below, background_range, loud_within
     float voice_bias, evidence_step, evidence_needed, evidence_most
     int gate_lead, gate_delay, cold_start, bare_word, noise_before, noise_span, level_span, steady_span, young
     int least_speech, search_lead, least_listen, no_match_wait, half_word_wait, longest_utterance
-    int faint_wait, peak_wait, keyword_wait, longest_keyword
+    int faint_wait, skim_wait, near_span, nearer_lead, peak_wait, keyword_wait, longest_keyword
 
 
 cdef class Watcher:
@@ -27,7 +27,10 @@ cdef class Watcher:
     cdef public int64_t earliest        # no search starts before it
     cdef public int64_t not_before      # a decision that has been put off
     cdef readonly int64_t first_voice, last_voice
+    cdef readonly int64_t last_loud     # the end of the last frame that was about as loud as the talker
     cdef readonly int voiced
+    cdef readonly float loss            # what an utterance's best path has cost while the talker was heard
+    cdef readonly bint hopeless         # it is other talk, of which only the end matters
     cdef readonly Endpointer endpointer  # or None, when it spots words inside other talk
     cdef readonly PeakPicker peaks
 

@@ -20,7 +20,10 @@ class Watcher:
     not_before: int
     first_voice: int
     last_voice: int
+    last_loud: int
     voiced: int
+    loss: float
+    hopeless: bool
     endpointer: Endpointer | None
     peaks: PeakPicker
     @property

@@ -42,7 +42,8 @@ cdef class Watcher:
     cdef int begin(self) except -1 nogil:
         """Starts afresh at `start`."""
         self.first_voice = self.last_voice = self.start
-        self.voiced = self.not_before = 0
+        self.voiced = self.not_before = self.hopeless = 0
+        self.loss = 0
         self.peaks.restart()
 
     cdef int step(self) except -1 nogil:
@@ -238,8 +239,9 @@ cdef class Lane:
         self.environment.measure_level(max(self.watcher.start, self.noise_since, now - self.tracking.level_span), now)
         self.least_level = min(self.least_level, self.environment.level)
         if self.environment.level > self.least_level + self.tracking.misjudged:
-            # A nearer voice: what came before it is judged again, as its background.
-            self.watcher.start = max(self.watcher.start, self.watcher.frame - self.tracking.noise_span)
+            # A nearer voice: what came before it is judged again as its background, unless that was no command.
+            self.watcher.start = max(self.watcher.start, self.watcher.frame - (
+                self.tracking.nearer_lead if self.watcher.loss > 0 else self.tracking.noise_span))
         elif self.watcher.frame - self.watcher.start >= self.tracking.young or fabsf(
                 self.environment.noise_level - self.first_noise_level) <= self.tracking.misjudged:
             return self.follow()

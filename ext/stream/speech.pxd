@@ -7,9 +7,9 @@ from rtasr.ext.stream.loop cimport Watcher
 cdef class SpeechWatcher(Watcher):
     cdef Scorer scorer              # which gives the odds of speech
     cdef float evidence
+    cdef int64_t asked              # the last frame that the VAD was asked about
     cdef uint8_t[::1] voice         # a ring beside the frames
     cdef int64_t marked, stream     # up to which frame, and of which stream, it is filled
-    cdef int64_t last_loud          # the end of the last frame that was about as loud as the talker
 
     cdef void mark_speech(self) noexcept nogil
     cdef bint is_faint(self) noexcept nogil

@@ -44,14 +44,18 @@ cdef class SpeechWatcher(Watcher):
     cdef void mark_speech(self) noexcept nogil:
         """Judges the frame before `frame`."""
         cdef int64_t frame = self.frame - 1
-        cdef float odds = self.scorer.speech_odds(frame) + self.settings.voice_bias
-        cdef float step = self.settings.evidence_step
+        cdef float step = self.settings.evidence_step, odds = step, level = self.environment.frames.level(frame)
+        # In talk that stays loud, it is enough to ask now and then whether that is still speech.
+        if not (self.hopeless and self.evidence >= self.settings.evidence_most
+                and frame // BATCH != self.asked // BATCH and frame - self.asked < self.settings.skim_wait
+                and level > max(self.environment.level - self.settings.loud_within, self.environment.quiet)):
+            odds, self.asked = self.scorer.speech_odds(frame) + self.settings.voice_bias, frame
         self.evidence = max(0, min(self.evidence + max(-step, min(odds, step)), self.settings.evidence_most))
         cdef bint speech = odds > 0 and self.evidence >= self.settings.evidence_needed
         self.voice[frame & self.environment.frames.mask], self.marked = speech, self.frame
         if speech:
             self.note_voice()
-        if self.environment.frames.level(frame) > self.environment.level - self.settings.faint_below:
+        if level > self.environment.level - self.settings.faint_below:
             self.last_loud = self.frame
 
     cdef bint is_faint(self) noexcept nogil:

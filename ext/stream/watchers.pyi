@@ -6,7 +6,13 @@ from rtasr.ext.stream.loop import Lane, Watcher
 
 class UtteranceWatcher(Watcher):
     search: Viterbi
+    hopeless_cost: float
+    cost_in_talk: float
+    talk_until: int
+    talk_level: float
     def __init__(self, lane: Lane, search: Viterbi, rules: Sequence[Any]) -> None: ...
+    @property
+    def in_talk(self) -> bool: ...
     def at_an_end(self) -> bool: ...
 
 class KeywordWatcher(Watcher):

@@ -1,6 +1,7 @@
 """The two ways that a Viterbi search follows a stream: whole utterances, and keywords anywhere."""
 
 cimport cython
+from libc.stdint cimport int64_t
 
 from rtasr.ext.search.graph cimport NO_WORD, Node
 from rtasr.ext.stream.endpoint cimport PathState
@@ -31,7 +32,7 @@ cdef class SearchWatcher(SpeechWatcher):
         if not self.searching and self.voiced >= self.settings.least_speech:
             self.searching = True
             self.search.restart(max(self.start, self.first_voice - self.settings.search_lead))
-        while self.searching and self.search.origin + self.search.time < self.frame:
+        while self.searching and not self.hopeless and self.search.origin + self.search.time < self.frame:
             self.search.step()
         return self.searching
 
@@ -44,10 +45,18 @@ cdef class UtteranceWatcher(SearchWatcher):
     """Ends an utterance after a pause whose length depends on what the grammar says can follow."""
 
     cdef int shown
+    cdef int64_t last_near                          # the end of the last frame too loud for the background
+    cdef public float hopeless_cost, cost_in_talk   # the loss at which the search stops; 0 for never
+    cdef public int64_t talk_until                  # speech that starts before this frame is likely to be more talk,
+    cdef public float talk_level                    # unless it is much louder
 
     @property
     def exhausted(self):
-        return self.search.time >= self.settings.longest_utterance or not self.search.active
+        return self.is_exhausted()
+
+    @property
+    def in_talk(self):
+        return self.is_in_talk()
 
     def at_an_end(self):
         """False if the best path is a good start of a sentence, but no more, or there was no time for more."""
@@ -56,15 +65,30 @@ cdef class UtteranceWatcher(SearchWatcher):
         return self.search.best > 0 or (
             self.search.graph.node[self.search.tokens[self.search.leader].node].final < NEVER)
 
+    cdef bint is_in_talk(self) noexcept nogil:
+        return self.first_voice < self.talk_until and self.environment.level < self.talk_level + self.settings.misjudged
+
+    cdef bint is_exhausted(self) noexcept nogil:
+        return self.frame - self.search.origin >= self.settings.longest_utterance or not self.search.active
+
     cdef int begin(self) except -1 nogil:
-        self.shown = NO_WORD
+        self.shown, self.last_near = NO_WORD, self.start
         return SearchWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
+        cdef float before = self.search.best if self.searching else 0
         if not self.advance():
             return Signal.QUIET if self.paused() else Signal.NOTHING
-        if self.search.time >= self.settings.longest_utterance or not self.search.active:
+        if self.is_exhausted():
             return self.finish()
+        if self.environment.frames.level(self.frame - 1) > self.environment.level - self.settings.background_range:
+            self.last_near = self.frame
+        if self.frame - self.last_near < self.settings.near_span:
+            self.loss += self.search.best - before
+        self.hopeless = 0 < (self.cost_in_talk if self.is_in_talk() else self.hopeless_cost) < self.loss
+        if self.hopeless:
+            return Signal.DECIDE * (self.frame >= self.not_before
+                                    and self.endpointer.ends(PathState.HOPELESS, 0, self.frame - self.last_voice))
         if self.frame % self.search.scorer.batch:
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), word

@@ -51,6 +51,7 @@ class ContextTree:
     def pdf_count(self) -> int:
         return 1 + int(~min(self.roots.min(), self.nodes[:, 2:].min(initial=0)))
 
+    @cached_property
     def phone_of_pdf(self) -> Array:
         phones = np.zeros(self.pdf_count, int)
         branches, owners = self.roots.ravel(), np.repeat(np.arange(len(self.roots)), STATES)
@@ -58,10 +59,6 @@ class ContextTree:
             phones[~branches[branches < 0]] = owners[branches < 0]
             branches, owners = self.nodes[branches[branches >= 0], 2:].ravel(), np.repeat(owners[branches >= 0], 2)
         return phones
-
-    @cached_property
-    def pdf_phones(self) -> Array:
-        return self.phone_of_pdf()
 
     def walker(self) -> TreeWalker:
         return TreeWalker(self.roots, self.nodes, self.sets.view("u1"))

@@ -10,6 +10,7 @@ import numpy as np
 from rtasr.confidence import evidence, regret
 from rtasr.confidence.evidence import Candidate, Evidence
 from rtasr.events import Doubt
+from rtasr.ext.confidence.stretches import after_pause, nearness
 from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.language.compiled import Compiled
@@ -21,11 +22,12 @@ from rtasr.storage import Array
 ALTERNATIVES = 5
 UNFINISHED = 20  # nats by which the start of a sentence must beat every whole one
 HOPELESS_SPEECH, HOPELESS_RATIO = 120, 0.4  # frames left over, and nats a frame; no open search is spent beyond them
-LOUD_SHARE, SYLLABLE = 0.8, 8  # the quantile that is the words' level; frames each way in which a peak is sought
-BACKGROUND = (-2.6, -1.1)  # nats from that level
-BRIEF, LEAST_LEFT = 130, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
+BRIEF, LEAST_LEFT = 85, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
+SURE_PHONE = -0.5  # a score; if none is worse, a brief word was no "um"
+DRAWN_OUT, LEAST_TWICE = 15, 45  # frames of speech, for each phone and in all, which may be the command said again
 HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
 ASTRAY_REGRET = 2.5
+MOST_PAUSES = 2  # after which a command is sought; the last may be a hesitation in it
 MOST_MARGIN = 80  # nats
 TIE = 4  # nats; a smaller margin is no better than chance
 TOO_CLOSE = 15
@@ -61,36 +63,51 @@ class Judge:
 
     def read(self, window: range, insist: bool) -> Reading:
         """The searcher must have heard the window. With `insist`, any match beats none."""
-        speech = self.searcher.speech(window)
+        speech = self.searcher.speech(window := self.searcher.worth_searching(window))
         whole = self._read(window, speech, insist)
         if not (self.exact and whole.candidates and whole.speech) or _regret(whole) < ASTRAY_REGRET:
             return whole
         # The grammar may have taken the end of other talk for the start of a command that follows it.
-        since = _after_clear_pause(speech[: whole.speech.stop - window.start - 1], self.clear_pause)
-        if window.start + since <= whole.candidates[0].words[0].start:
-            return whole
-        last = self._read(range(window.start + since, window.stop), speech[since:], False)
-        if not last.evidence or _regret(last) >= ASTRAY_REGRET:
-            return whole
-        return last._replace(evidence=last.evidence | {"earlier speech": 1.0})
+        since = whole.speech.stop - window.start - 1
+        for _ in range(MOST_PAUSES):
+            since = after_pause(speech[: max(since, 0)], self.clear_pause)
+            if window.start + since <= whole.candidates[0].words[0].start:
+                break
+            last = self._read(range(window.start + since, window.stop), speech[since:], False)
+            if last.evidence and _regret(last) < ASTRAY_REGRET:
+                return last._replace(evidence=last.evidence | {"earlier speech": 1.0})
+            since -= self.clear_pause
+        return whole
 
     def _read(self, window: range, speech: Array, insist: bool) -> Reading:
         reading, spoken = self._search(window, speech, [], insist)
-        if self._skip_search and (len(window) < BRIEF or np.count_nonzero(speech & ~spoken) >= LEAST_LEFT):
+        words, left = reading.candidates[0].words if reading.candidates else [], np.count_nonzero(speech & ~spoken)
+        unsure = len(window) < BRIEF and min([word.worst for word in words], default=-inf) < SURE_PHONE
+        excuses: list[Excuse] = []
+        if (unsure or left >= LEAST_LEFT) and self._skip_search:
             if excuses := skipping.skippable(self.searcher, self._skip_search, window, speech):
                 reading, spoken = self._search(window, speech, excuses, insist)
             if excuses and not insist and self._all_skipped(excuses, reading.candidates, window, speech):
                 return reading._replace(candidates=[], unfinished=False, skipped=True)
+        frames, phones = np.count_nonzero(speech), sum([word.phones for word in words])
+        if phones and frames >= LEAST_TWICE and (frames >= DRAWN_OUT * phones or left > 0.3 * frames):
+            if again := self._repeats(window, excuses):
+                reading, spoken = self._search(window, speech, excuses + again, insist)
         return self._weigh(reading, window, speech, spoken, insist) if self.exact and reading.candidates else reading
+
+    def _repeats(self, window: range, excuses: list[Excuse]) -> list[Excuse]:
+        if self.target.ngrams:
+            return []
+        with self.searcher.excusing(skipping.as_costs(excuses, window), window):
+            return skipping.repeats(self.searcher, self.search, window)
 
     def _search(self, window: range, speech: Array, excuses: list[Excuse], insist: bool) -> tuple[Reading, Array]:
         """With flags for the frames of its words."""
         searcher, search, origin = self.searcher, self.search, window.start
-        searcher.scorer.excuse(skipping.as_costs(excuses, window), origin)
-        search.search(origin, window.stop)
-        unfinished = search.best < 0 and search.shortfall() > UNFINISHED and bool(search.words())
-        found = searcher.n_best(searcher.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
-        searcher.scorer.excuse()
+        with searcher.excusing(skipping.as_costs(excuses, window), window):
+            search.search(origin, window.stop)
+            unfinished = search.best < 0 and search.shortfall() > UNFINISHED and bool(search.words())
+            found = searcher.n_best(searcher.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
         weight = searcher.model.search.verifier_weight
         candidates = evidence.verify(found, searcher.verifier, searcher.environment, origin, weight)
         frames, spoken = (np.flatnonzero(speech) + origin).tolist(), np.zeros(len(window), bool)
@@ -113,22 +130,18 @@ class Judge:
     def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
         first, end = best.words[0].start - origin, best.words[-1].end - origin
-        facts, excuses = evidence.acoustic_evidence(best.words, searcher.environment), list(reading.excuses)
+        facts = evidence.acoustic_evidence(best.words, searcher.environment)
         if not insist and facts["ratio"] < HOPELESS_RATIO:
             return reading
         levels = searcher.environment.frames.levels(origin, window.stop)
-        near = np.where(spoken, 1, nearness(levels, spoken))
-        left = near * (speech & ~spoken & np.isinf(skipping.as_costs(excuses, window)))
-        since = _after_clear_pause((speech & (near > 0.3))[:first], self.clear_pause)
-        if left[since:].sum() > (least := 0.4 * spoken.sum()):
-            gaps = [range(origin + since, origin + first), range(origin + end, window.stop)]
-            excuses += skipping.repeats(searcher, self.search, [word.number for word in best.words], gaps, int(least))
-        excused = skipping.as_costs(excuses, window, 0)
-        left *= np.isinf(excused)
-        if not insist and left[since:].sum() > HOPELESS_SPEECH:
+        near = nearness(levels, spoken)
+        since = after_pause((speech & (near > 0.3))[:first], self.clear_pause)
+        excused = skipping.as_costs(reading.excuses, window, 0)
+        unexcused = np.isinf(excused)
+        if not insist and near[since:] @ (speech & ~spoken & unexcused)[since:] > HOPELESS_SPEECH:
             return reading
         costs = searcher.scorer.path_costs(best.path, origin, origin, window.stop)
-        costs = np.where(spoken | np.isinf(excused), costs, excused)
+        costs = np.where(spoken | unexcused, costs, excused)
         for word in best.words:
             near[word.start - origin : word.end - origin] = bool(word.phones)  # a wildcard takes whatever was said
         judged = range(origin + since, window.stop)
@@ -171,19 +184,5 @@ class Judge:
         return Doubt(" ".join(own), " ".join(other))
 
 
-def nearness(levels: Array, spoken: Array) -> Array:
-    """1 where the sound is about as loud as the words, and 0 where it is only their background."""
-    own = np.sort(levels[spoken])[int(LOUD_SHARE * spoken.sum())]
-    peaks = np.lib.stride_tricks.sliding_window_view(np.pad(levels, SYLLABLE, "edge"), 2 * SYLLABLE + 1).max(axis=1)
-    return np.interp(peaks - max(own, -1e9), BACKGROUND, (0, 1))
-
-
 def _regret(reading: Reading) -> float:
     return reading.evidence["loose regret"] if reading.evidence else inf
-
-
-def _after_clear_pause(speech: Array, frames: int) -> int:
-    """A frame near the end of the last pause of so many frames that follows speech, or 0."""
-    marks = np.append(np.flatnonzero(speech), len(speech))
-    pauses = np.flatnonzero(np.diff(marks) > frames)
-    return int(marks[pauses[-1] + 1]) - frames // 2 if len(pauses) else 0

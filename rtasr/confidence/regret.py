@@ -13,6 +13,7 @@ import numpy as np
 
 from rtasr.confidence.evidence import Evidence, HeardWord
 from rtasr.events import Doubt
+from rtasr.ext.confidence.stretches import worst_stretch
 from rtasr.search.decoder import Searcher, word_spans
 from rtasr.storage import Array
 
@@ -26,13 +27,6 @@ class Comparison(NamedTuple):
     rivals: list[tuple[str, int, int]]  # the open reading's words, with their frames
 
 
-def worst_stretch(regrets: Array, slack: float) -> tuple[float, int, int]:
-    sums = np.concatenate([[0], np.cumsum(regrets - slack)])
-    end = int((sums - np.minimum.accumulate(sums)).argmax())
-    start = int(sums[: end + 1].argmin())
-    return float(sums[end] - sums[start]), start, end
-
-
 def compare(
     searcher: Searcher, window: range, judged: range, costs: Array, weights: Array, spoken: Array, facts: Evidence
 ) -> Comparison:
@@ -42,7 +36,8 @@ def compare(
     regrets = weights * (costs - rival)
     stretches = {name: worst_stretch(regrets, slack) for name, slack in SLACKS.items()}
     found = {name: log1p(total / UNIT) for name, (total, _, _) in stretches.items()}
-    mean, clarity = float(regrets[spoken].mean().clip(-0.5, 3)), float(-rival[spoken].mean()) / 2 - 1
+    frames = np.count_nonzero(spoken)
+    mean, clarity = max(-0.5, min(float(regrets @ spoken) / frames, 3)), -float(rival @ spoken) / frames / 2 - 1
     _, start, end = stretches["regret"]
     elsewhere = max(worst_stretch(part, SLACKS["regret"])[0] for part in (regrets[:start], regrets[end:]))
     found |= {

@@ -79,14 +79,14 @@ def compile_target(target: "Grammar | Keywords | LanguageModel", model: Model, l
     if model not in by_model or by_model[model][0] != own:
         by_model[model] = own, _load_or_build(grammar, isinstance(target, Keywords), model, pronouncer)
     choice = log(max(len(automaton.arcs[0]), len(automaton.words) / 4, 2) / 10) / 2
-    if isinstance(grammar, Grammar) and grammar.has_intents:
+    if isinstance(grammar, Grammar) and grammar.has_intents and not grammar.sole_intent:
 
         def meaning(words: list[str]) -> tuple[str | None, dict[str, Any]]:
             return grammar.parse(with_names(words, grammar.taught)) or (None, {})
 
         return Compiled(automaton.words, *by_model[model][1], choice, meaning, automaton)
-    ngrams = getattr(grammar, "ngrams", None)
-    return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (None, {}), automaton, ngrams)
+    ngrams, intent = getattr(grammar, "ngrams", None), getattr(grammar, "sole_intent", None)
+    return Compiled(automaton.words, *by_model[model][1], choice, lambda words: (intent, {}), automaton, ngrams)
 
 
 def _build(grammar: "Grammar | LanguageModel", open_ended: bool, model: Model, pronouncer: Pronouncer) -> _Kept:

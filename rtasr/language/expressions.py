@@ -151,6 +151,7 @@ class Source:
     list_words: dict[str, str] = field(default_factory=dict)
     has_intents: bool = True
     taught: Taught = field(default_factory=dict)
+    sole_intent: str | None = None  # if every sentence means just that, which spares parsing it
 
 
 def any_phrase(phrases: Sequence[str]) -> Expression:

@@ -20,6 +20,7 @@ class Grammar:
     """The sentences that may be said, and what each means. It holds no state, so recognizers can share it."""
 
     has_intents = False
+    sole_intent: str | None = None  # if every sentence means just that
     language = ""  # if its files name one
     _source: "Source | None" = None
     _repeats = False
@@ -71,11 +72,8 @@ class Grammar:
         grammar = Grammar.__new__(Grammar)
         grammar._source, grammar.automaton, grammar.taught = source, automaton, source.taught
         grammar.places, grammar.list_words = source.places, source.list_words
-        grammar.language, grammar.skip_words, grammar.has_intents = (
-            source.language,
-            source.skip_words,
-            source.has_intents,
-        )
+        grammar.language, grammar.skip_words = source.language, source.skip_words
+        grammar.has_intents, grammar.sole_intent = source.has_intents, source.sole_intent
         return grammar
 
     @cached_property

@@ -51,7 +51,8 @@ def read_jsgf(path: Path, lists: Lists) -> Source:
     for reference in library.references:  # so that a mistake in a rule that nothing uses is found too
         reference.resolve()
     rules = [Series([Tag("intent", name), main.rule(name, main.places[name])]) for name in main.public]
-    return Source(Choice(rules), library.places, main.language)
+    sole = main.public[0] if len(rules) == 1 and not library.has_meanings else None
+    return Source(Choice(rules), library.places, main.language, sole_intent=sole)
 
 
 class _Library:
@@ -60,6 +61,7 @@ class _Library:
         self.references: list[Reference] = []
         self.files: dict[Path, _File] = {}
         self.places: dict[str, str] = {}
+        self.has_meanings = False  # tags or lists
 
     def open(self, path: Path) -> "_File":
         if (file := self.files.get(path.resolve())) is None:
@@ -68,6 +70,7 @@ class _Library:
         return file
 
     def _slot(self, name: str, language: str) -> Expression:
+        self.has_meanings = True
         values = [value._replace(written=None) for value in self.lists.values(name, language or "en")]
         return Series([Slot(name, Values(values), "add"), " "])
 
@@ -175,6 +178,7 @@ class _File:
             return self._choice(node.children, depth)
         inner = self._convert(node.children[0], depth + 1)
         if node.data == "tagged":
+            self.library.has_meanings = True
             return _tagged(inner, re.sub(r"\\(.)", r"\1", node.children[1][1:-1]))
         if node.data == "optional":
             return optional(inner)

@@ -85,9 +85,9 @@ def join(sources: Sequence[Source], lists: Lists, name: str, ignore_case: bool) 
     kept = build() if len(expansion.arcs) < LARGE else cached("automaton", _Kept, inputs, build)
     # Rules are read when they are first expanded, so only now are all words known.
     places = {word: place for one in reversed(sources) for word, place in one.places.items()}
-    return Source(
-        expression, places, "".join(languages), skip_words, lists.words, taught=lists.taught
-    ), kept.automaton()
+    source = Source(expression, places, "".join(languages), skip_words, lists.words, taught=lists.taught)
+    source.sole_intent = sources[0].sole_intent if len(sources) == 1 else None
+    return source, kept.automaton()
 
 
 def _uncapitalised(word: str) -> str:

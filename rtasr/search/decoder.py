@@ -58,6 +58,7 @@ class Searcher:
 
     verifier: Verifier
     environment: Environment  # of the frames that it last heard
+    own_scores = False  # whether they are other than the first pass's
 
     def __init__(self, model: Model, scorer: Scorer, preset: str | None) -> None:
         require(preset in (None, "small"), f"the only preset is 'small', not {preset!r}")
@@ -74,6 +75,10 @@ class Searcher:
     def speech(self, window: range) -> Array:
         """Which of these frames hold the foreground's speech."""
         return self.scorer.speech(window.start, window.stop) > self.model.search.speech_odds
+
+    def worth_searching(self, window: range) -> range:
+        """The window, less any ends that are surely silence."""
+        return window
 
     def finish(self) -> None:
         """What it heard is no longer needed."""
@@ -108,6 +113,15 @@ class Searcher:
         )
 
     @contextmanager
+    def excusing(self, costs: Array, window: range) -> Iterator[None]:
+        """For a while, silence costs at most so much in each of the window's frames."""
+        self.scorer.excuse(costs, window.start)
+        try:
+            yield
+        finally:
+            self.scorer.excuse()
+
+    @contextmanager
     def filler_cost(self, cost: float) -> Iterator[None]:
         """For a while, silence pays at most this for a frame of speech."""
         self.scorer.garbage_penalty = cost
@@ -123,7 +137,10 @@ class Searcher:
         settings = self.model.search
         assert self.model.open_vocabulary
         beam = settings.open_beam
-        return Viterbi(self.model.open_vocabulary.graph, self.scorer, beam, OPEN_WORD_BEAM * beam, settings.open_active)
+        graph = self.model.open_vocabulary.graph
+        search = Viterbi(graph, self.scorer, beam, OPEN_WORD_BEAM * beam, settings.open_active)
+        search.coarse = self.own_scores
+        return search
 
     def open_reading(self, window: range) -> tuple[list[str], Array]:
         """The open vocabulary's words, and its best path through these frames."""

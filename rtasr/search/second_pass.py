@@ -5,16 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from rtasr.acoustic.model import Model
-from rtasr.acoustic.utterance import utterance_inputs
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
+from rtasr.ext.acoustic.utterance import utterance_inputs
+from rtasr.ext.confidence.stretches import extent
 from rtasr.ext.confidence.verifier import PosteriorVerifier
 from rtasr.ext.features.frontend import FrontEnd
 from rtasr.ext.stream.loop import Lane
 from rtasr.search.decoder import Decoder, Searcher
 from rtasr.storage import Array
 
+SURE_SILENCE = -7  # log odds of speech
+EDGE = 6  # frames of it that are searched, since a stop's closure sounds like none
+
 
 class NetworkPass(Searcher):
+    own_scores = True
     hidden: Array  # the last hidden layer of what it has heard, until `finish`
 
     def __init__(self, model: Model, lane: Lane, preset: str | None = None) -> None:
@@ -23,7 +28,7 @@ class NetworkPass(Searcher):
         self._scorer = stored.network.scorer(model.stay)
         self._scorer.silence_bonus = stored.search.silence_bonus
         super().__init__(replace(model, search=stored.search, confidence=stored.confidence), self._scorer, preset)
-        self.verifier = PosteriorVerifier(self._scorer, model.tree.pdf_phones)
+        self.verifier = PosteriorVerifier(self._scorer, model.tree.phone_of_pdf)
         self.environment = model.features.environment(lane.front.frames)
         self.scorer.bind(self.environment)
 
@@ -35,6 +40,10 @@ class NetworkPass(Searcher):
         self.hidden = self._scorer.hear(utterance_inputs(*lane.front.spectra(origin, window.stop)), origin)
         self.environment.measure(max(0, first - settings.noise_before // 2), speech.start, window.stop)
         return window
+
+    def worth_searching(self, window: range) -> range:
+        sound = extent(self.scorer.speech(window.start, window.stop), SURE_SILENCE, window.start)
+        return range(max(window.start, sound.start - EDGE), min(window.stop, sound.stop + EDGE)) if sound else window
 
     def finish(self) -> None:
         self._scorer.forget()

@@ -24,7 +24,6 @@ HANDICAP = 0.5  # nats a frame, so that the grammar's own words win
 # "Um" is much like the "un" of "unlock", so a phrase of so few phones must be drawn out, or be followed by a pause.
 SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 7.5, 3  # phones; frames for each and one more; frames
 MOST_SHARED = 0.3  # of a skipped phrase's frames, with the grammar's words
-MOST_REPEATS = 8
 BEAM, MAX_ACTIVE = 110, 70  # of their search
 
 
@@ -74,16 +73,13 @@ def as_costs(excuses: Sequence[Excuse], window: range, handicap: float = HANDICA
     return costs
 
 
-def repeats(searcher: Searcher, search: Viterbi, words: list[int], gaps: list[range], least: int) -> list[Excuse]:
-    """Where the best reading of these stretches, of `least` frames or more, is the same words again."""
-    found: list[Excuse] = []
-    while gaps and len(found) < MOST_REPEATS:
-        if len(gap := gaps.pop()) >= least:
-            search.search(gap.start, gap.stop)
-            spans = [] if (path := search.path()) is None else word_spans(path)
-            if path is not None and [span[0] for span in spans] == words:
-                start, end = gap.start + spans[0][1], gap.start + spans[-1][2]
-                if (costs := searcher.scorer.path_costs(path, gap.start, start, end)).sum() < 0:
-                    found.append(Excuse(start, costs))
-                    gaps += [range(gap.start, start), range(end, gap.stop)]
-    return found
+def repeats(searcher: Searcher, search: Viterbi, window: range) -> list[Excuse]:
+    """Where the window's last sentence is also said, but for the place that fits best."""
+    readings = [(word_spans(path), path) for path in search.sentences(window.start, window.stop, ENTRY_COST)]
+    found, last = [], [span[0] for span in readings[0][0]] if readings else []
+    for spans, path in readings:
+        if last and [span[0] for span in spans] == last:
+            start, end = window.start + spans[0][1], window.start + spans[-1][2]
+            if (costs := searcher.scorer.path_costs(path, window.start, start, end)).sum() < 0:
+                found.append(Excuse(start, costs))
+    return sorted(found, key=lambda one: one.costs.sum())[1:]

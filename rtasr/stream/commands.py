@@ -5,9 +5,6 @@ from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil, exp, prod
-from typing import NamedTuple
-
-import numpy as np
 
 from rtasr.confidence import evidence
 from rtasr.confidence.evidence import Evidence
@@ -21,19 +18,11 @@ from rtasr.language.compiled import Compiled
 from rtasr.search.decoder import Decoder, Searcher
 from rtasr.stream.endpoint import utterance_rules, utterance_waits
 from rtasr.stream.listener import Listener, Span, TalkContext, Verdict, Wait
+from rtasr.stream.pending import PLAUSIBLE, Pending
 
-LIVE_SHARE = 0.7  # of `max_active` for the first pass, which need only find the end and the channel
-LEAST_ACTIVE = 100  # HMMs; with fewer it often loses its way
-BACKGROUND_SHARE = 0.65  # the quantile of the levels before a command that is its background, and not its wake word
-PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
-
-
-class _Held(NamedTuple):
-    """A verdict whose wait is still running."""
-
-    voice: tuple[int, int] | None  # the VAD's first and last frames of speech; None if that was still going on
-    frame: int  # at which it was reached
-    verdict: Verdict
+# The first pass's shares of the model's beam and `max_active`, and the HMMs that it keeps in any case.
+WIDE = 1.0, 0.7, 100  # it must find the end and the channel
+NARROW = 0.75, 0.35, 50  # with a network to follow, only the end
 
 
 class CommandListener(Listener):
@@ -51,19 +40,24 @@ class CommandListener(Listener):
         self.lane, self.decoder, self.second, self.target, self.skipped = lane, decoder, second, target, skipped
         self.judge = Judge(second, target, skips, lane.settings.clear_pause)
         live, settings = decoder.viterbi(target.graph, target.ngrams), decoder.model.stream
-        live.max_active = max(ceil(LIVE_SHARE * live.max_active), min(live.max_active, LEAST_ACTIVE))
-        if second is not decoder and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
+        beam, share, least = NARROW if second.own_scores else WIDE
+        live.beam, live.word_beam = beam * live.beam, beam * live.word_beam
+        live.max_active = max(ceil(share * live.max_active), min(live.max_active, least))
+        if second.own_scores and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
             live.false_start = settings.false_start
         self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
         # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
         early = any(word.lower() in skipped for word in target.words)
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
         self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
+        if not target.ngrams:
+            self.watcher.hopeless_cost, self.watcher.cost_in_talk = settings.hopeless_cost, settings.cost_in_talk
         self.reset()
 
     def reset(self) -> None:
+        self.watcher.talk_until = 0
         self.context = TalkContext(self.lane, self.watcher)
-        self.held: _Held | None = None
+        self.pending = Pending(self.lane, self.watcher, self.waits)
 
     def partial(self) -> Event | None:
         return self._so_far(self.watcher.search)
@@ -76,84 +70,54 @@ class CommandListener(Listener):
 
     def conclude(self, threshold: float) -> Verdict | Wait:
         watcher = self.watcher
-        first, end = voice = watcher.first_voice, watcher.last_voice
+        first, end = watcher.first_voice, watcher.last_voice
         if live := watcher.search.words():
             first, end = min(first, live[0][1]), max(end, live[-1][2])
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
-        # Fainter speech that goes on is a television behind a command, or else the rest of some talk.
-        background = bool(watcher.endpointer and watcher.endpointer.rule == "background")
-        if background and not (self.lane.ended or watcher.exhausted or self._as_before(first)):
-            return Wait(watcher.frame + 1)
-        faint = background and not self.lane.ended and watcher.frame < voice[1] + self.lane.settings.no_match_wait
-        held, settings = self.held, self.lane.settings
-        hopeless = held and held.verdict.event.confidence < max(threshold, PLAUSIBLE)
-        if not held or (
-            held.voice != voice and not (faint and hopeless and watcher.frame < held.frame + settings.faint_wait)
-        ):
-            held = self.held = _Held(
-                None if faint else voice, watcher.frame, self._verdict(range(first, end), threshold)
-            )
-            self.second.finish()
-        # The second pass knows better than the first where the speech ended, and what could follow it.
-        verdict = held.verdict
-        grace = min(settings.finished_share * (verdict.end - verdict.first), settings.no_match_wait)
-        if self.second is self.decoder and verdict.event.words:  # and its speech is the VAD's, which ends late
-            end = round(verdict.event.end / self.lane.seconds)
-        else:
-            end = verdict.end
-        until = end + round(self.waits[verdict.rule] / self.lane.seconds + grace * (verdict.rule == "finished"))
-        if faint and verdict.event.confidence < max(threshold, PLAUSIBLE):
-            until = watcher.frame + settings.vad_slack  # talk is not to be cut into pieces
-        elif faint:
-            # It may be the talker again, softly, after a hesitation; the network must hear enough of it to tell.
-            until = max(until, end + settings.faint_wait) + settings.heard_before
-            until = min(until, watcher.frame + settings.no_match_wait)
-        if watcher.frame < until and not (self.lane.ended or watcher.exhausted):
-            return Wait(until)
-        self.held = None
-        return verdict
-
-    def _as_before(self, first: int) -> bool:
-        """Whether the latest sound is about as loud as what went before the speech, and so not the talker's own."""
-        levels, settings, now = self.lane.front.frames.levels, self.lane.settings, self.watcher.frame
-        before = np.sort(levels(max(0, first - settings.level_span), first + 1))
-        latest = levels(max(0, now - settings.faint_wait), now).max()
-        return bool(latest <= before[int(BACKGROUND_SHARE * len(before))] + settings.background_range)
+        return self.pending.decide(first, threshold, lambda: self._verdict(range(first, end), threshold))
 
     def _verdict(self, speech: range, threshold: float) -> Verdict:
         watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
         complete, path = watcher.at_an_end(), search.path()
-        if not insist and not self._promising(path is not None):
+        if not insist and ((noise := self._only_noise()) or not self._promising(path is not None)):
             event = replace(self._so_far(search) or self.nothing(speech.start, speech.stop), kind="rejected")
-            return Verdict(event, speech.start, speech.stop, self.lane.environment.level, complete, rule="no match")
+            level = self.lane.environment.level
+            return Verdict(event, speech.start, speech.stop, level, complete, rule="no match", negligible=noise)
         window = self.second.hear(self.lane, speech, range(search.origin, watcher.frame), path, watcher.earliest)
         reading = self.judge.read(window, insist)
-        if self.second is not self.decoder:
+        if self.second.own_scores:
             speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
         if reading.candidates:
             verdict = self._judged(reading, speech, threshold)
         else:
             event = self._so_far(self.judge.search) or self.nothing(speech.start, speech.stop)
             verdict = Verdict(replace(event, kind="rejected"), speech.start, speech.stop, self.second.environment.level)
-        negligible = reading.skipped or not (reading.speech or insist)
-        return verdict._replace(
-            complete=complete, rule=self._rule(reading, verdict.event, threshold), negligible=negligible
-        )
+        self.second.finish()
+        if verdict.event.words and not self.second.own_scores:  # its speech is the VAD's, which ends late
+            verdict = verdict._replace(lag=verdict.end - round(verdict.event.end / self.lane.seconds))
+        rule, negligible = self._rule(reading, verdict.event, threshold), reading.skipped or not (reading.speech or insist)
+        return verdict._replace(complete=complete, rule=rule, negligible=negligible)
+
+    def _only_noise(self) -> bool:
+        """Whether what the first pass cannot fit is too short for a word, or is the background after a command."""
+        if self.watcher.search.best <= 0 or not self.second.own_scores:
+            return False
+        return self.watcher.voiced < self.lane.settings.least_word or self.context.behind(self.watcher.first_voice)
 
     def _promising(self, at_an_end: bool) -> bool:
-        """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""
-        if self.second is self.decoder:  # the same scores all but never reach an end of the grammar the second time
+        """Whether the first pass's result is worth a second. In running talk, it takes more."""
+        if self.watcher.hopeless:
+            return False
+        if not self.second.own_scores:  # the same scores all but never reach an end of the grammar the second time
             return at_an_end
-        search, settings, voiced = self.watcher.search, self.lane.settings, self.watcher.voiced
-        if not self.context.goes_on(self.watcher.first_voice):
-            return True
-        if not at_an_end or voiced <= settings.brief:
-            return at_an_end
-        phones = (path := search.leading_path())[path["unit"] > 0]
-        if (phones["end"] - phones["start"]).sum() > settings.brief:
-            return search.best <= settings.worst_sentence_fit * voiced
-        return search.best <= settings.spare_cost + settings.worst_word_fit * voiced
+        watcher, settings = self.watcher, self.lane.settings
+        if not watcher.in_talk:
+            return at_an_end or watcher.search.best <= 0 or watcher.voiced > settings.brief
+        if not at_an_end:
+            return bool(watcher.loss < -settings.spare_cost)
+        phones = (path := watcher.search.leading_path())[path["unit"] > 0]
+        return bool(watcher.loss <= settings.spare_cost * ((phones["end"] - phones["start"]).sum() <= settings.brief))
 
     def _rule(self, reading: Reading, event: Event, threshold: float) -> str:
         if self.target.ngrams:
@@ -200,5 +164,6 @@ class CommandListener(Listener):
         return facts | {"doubt": doubt / max(1, sum([word.phones for word in words]))}
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
-        self.context.note(verdict, accepted or verdict.negligible)
+        self.context.note(verdict, accepted)
+        self.watcher.talk_until, self.watcher.talk_level = self.context.until, self.context.level
         self.second.settle((verdict.end - verdict.first) * accepted)

@@ -24,15 +24,13 @@ class KeywordListener(Listener):
     spots = True
 
     def __init__(self, lane: Lane, decoder: Decoder, second: Searcher, target: Compiled) -> None:
-        self.lane, self.decoder, self.second, self.target = lane, decoder, second, target
-        network = decoder.model.second_pass
-        most_cost = (network or decoder.model).search.keyword_cost
-        self.watcher = KeywordWatcher(lane, decoder.viterbi(target.graph), most_cost)
+        self.lane, self.second, self.target = lane, second, target
+        self.watcher = KeywordWatcher(lane, decoder.viterbi(target.graph), second.model.search.keyword_cost)
         self.search = second.viterbi(target.graph)
 
     def conclude(self, threshold: float) -> Verdict | None:
         span, second = range(self.watcher.peaks.start, self.watcher.peaks.end), self.second
-        if second is self.decoder:
+        if not second.own_scores:
             found = self._searched(span)
             if not found or evidence.acoustic_evidence(found[0].words, second.environment)["score"] < HOPELESS:
                 return None
@@ -40,6 +38,7 @@ class KeywordListener(Listener):
             found = self._searched(window)
         else:
             window = second.hear(self.lane, span, range(span.start, self.watcher.frame), None, self.watcher.earliest)
+            window = second.worth_searching(window)
             path = self.search.spot(window.start, window.stop)
             found = [] if path is None else self._verified([Hypothesis(0, path)], window)
         verdict = self._judged(found, window) if found else None

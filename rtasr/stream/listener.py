@@ -24,6 +24,11 @@ class Verdict(NamedTuple):
     ambiguous: bool = False
     rule: str = "finished"  # the name of the wait that ended it
     negligible: bool = False  # it was a noise, or only courtesy or hesitation
+    lag: int = 0  # frames by which `end` is known to be late
+
+    @property
+    def quiet_from(self) -> int:
+        return self.end - self.lag
 
 
 class Wait(NamedTuple):
@@ -70,12 +75,22 @@ class TalkContext:
 
     def __init__(self, lane: Lane, watcher: Watcher) -> None:
         self.lane, self.watcher, self.end, self.level, self.frames = lane, watcher, 0, 0.0, 0.0
+        self.command: Verdict | None = None  # the last that fired
 
     def note(self, verdict: Verdict, accepted: bool) -> None:
         level = self.lane.environment.level
-        talk = 0 if accepted else self.watcher.speech(verdict.first, verdict.end, level)
+        talk = 0 if accepted or verdict.negligible else self.watcher.speech(verdict.first, verdict.end, level)
         self.frames = talk + self.frames * self._nearness(verdict.first) if talk else 0
         self.end, self.level = verdict.end, level
+        if accepted:
+            self.command = verdict
+
+    def behind(self, start: int) -> bool:
+        """Whether the sound that begins here comes soon after a command, and is much fainter."""
+        command, settings = self.command, self.lane.settings
+        if not command or start > command.end + 2 * settings.talk_memory:
+            return False
+        return bool(self.lane.environment.level < command.level - settings.misjudged)
 
     def _nearness(self, start: int) -> float:
         """In time and level. Talk that is fainter than a command by 15 dB is only background to it."""
@@ -86,8 +101,10 @@ class TalkContext:
         """From 0 to 1. One unknown word is not yet talk: people then try again."""
         return max(0, min(1, (self.frames - 30) / 60)) * self._nearness(start)
 
-    def goes_on(self, start: int) -> bool:
-        return self.frames > 30 and start - self.end < 2 * self.lane.settings.talk_memory
+    @property
+    def until(self) -> int:
+        """Speech that starts before this frame is likely to be more of the talk."""
+        return self.end + 2 * self.lane.settings.talk_memory if self.frames > 30 else 0
 
     def wait(self, start: int, end: int) -> Wait | None:
         """A longer quiet must follow a short stretch of speech, if there has just been talk."""

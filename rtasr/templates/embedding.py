@@ -10,7 +10,7 @@ from rtasr.acoustic.model import Model
 from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE, to_mono
 from rtasr.confidence.evidence import signal_to_noise
-from rtasr.confidence.judge import nearness
+from rtasr.ext.confidence.stretches import nearness
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
 from rtasr.ext.acoustic.scorer import Scorer
 from rtasr.ext.templates.symmetric import warp
@@ -103,7 +103,7 @@ class NetworkComparison:
         frames, slack = np.array(window), SPOTTING_SLACK * spotting
         inside = (frames >= speech.start - slack) & (frames < speech.stop + slack)
         if inside.any() and not spotting:
-            inside = np.maximum(inside, nearness(self.lane.front.frames.levels(window.start, window.stop), inside))
+            inside = nearness(self.lane.front.frames.levels(window.start, window.stop), inside)
         heard.speech[:] *= inside[::FRAMES_PER_STEP]
         return heard, window
 

@@ -92,7 +92,7 @@ def adapt(
     require(len(utterances) >= LEAST_CLIPS, f"adapting needs at least {LEAST_CLIPS} recordings")
     work, before = _workspace(base, utterances, folder, Conditions(snr=(8, 25), speed_range=0.04), HELD_OUT, 1)
     require(work.held_out, "none of the held-out recordings can be used")
-    by_phone = partial(shifted, groups=base.tree.phone_of_pdf(), prior=PHONE_PRIOR)
+    by_phone = partial(shifted, groups=base.tree.phone_of_pdf, prior=PHONE_PRIOR)
     by_state = partial(shifted, groups=np.arange(base.tree.pdf_count), prior=STATE_PRIOR)
     model = _updated(work, align_held_out(work, before), [by_phone])
     list(map_shards("aligning", align_shard, work.shards, model))  # a strong accent was aligned only roughly

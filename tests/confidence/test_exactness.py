@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rtasr import Doubt, Recognizer
 from rtasr.confidence.classifier import Logistic
-from rtasr.confidence.regret import worst_stretch
+from rtasr.ext.confidence.stretches import worst_stretch
 from tests.helpers import PHRASES, hear, said, scene, texts
 
 LISTED = [*PHRASES, "lock the door", "turn on the kitchen light", "stop"]

@@ -92,7 +92,7 @@ def fitted(model, tmp_path_factory):
 def test_each_method_makes_the_right_phone_likelier_in_noise(request, which, method):
     model = request.getfixturevalue(which)
     audio, path = aligned(model)
-    environment, phones = measured(model, scene(audio, level=0.03)), model.tree.phone_of_pdf()
+    environment, phones = measured(model, scene(audio, level=0.03)), model.tree.phone_of_pdf
     right = phones[per_frame(path, path["pdfs"], environment.frames.count)]
 
     def surprise(method):

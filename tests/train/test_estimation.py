@@ -144,7 +144,7 @@ def test_a_planted_context_effect_is_the_first_split_and_every_triphone_has_a_le
     assert tree.sets[tree.nodes[0, 1], 2:].tolist() in ([1, 1, 0, 0], [0, 0, 1, 1])
     lefts, units, rights = np.indices((6, 24, 6), "i4").reshape(3, -1)
     pdfs = tree.walker().many(lefts, units, rights)
-    assert set(pdfs.ravel()) == set(range(len(sums))) and np.all(units >> 2 == tree.phone_of_pdf()[pdfs].T)
+    assert set(pdfs.ravel()) == set(range(len(sums))) and np.all(units >> 2 == tree.phone_of_pdf[pdfs].T)
     own = rows[(phone == 2) & (state == 0)]
     raw = norm.logpdf(own, own.mean(axis=0), own.std(axis=0)).sum() + len(own) * (np.log(2 * np.pi) + 1)
     assert tying.pooled_likelihood(sums[~tree.nodes[0, 2:]].sum(axis=0), 0) == pytest.approx(raw)

@@ -45,7 +45,7 @@ class Survey(NamedTuple):
 
 class PhonePosteriors:
     def __init__(self, tree: ContextTree) -> None:
-        self.phones, self.of_pdf = len(tree.phones), tree.phone_of_pdf()
+        self.phones, self.of_pdf = len(tree.phones), tree.phone_of_pdf
 
     def table(self, lattice: Lattice, gradients: ArcGradients, reference: Array) -> tuple[Array, Array]:
         """P_t(k) (frames, phones), the summed posteriors of phone k's arcs at t; and P_t(reference)."""

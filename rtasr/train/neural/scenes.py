@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rtasr.acoustic.tree import SILENCE, ContextTree, phone_of
-from rtasr.acoustic.utterance import utterance_inputs
 from rtasr.audio.manifest import Utterance
 from rtasr.audio.samples import RATE
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
+from rtasr.ext.acoustic.utterance import utterance_inputs
 from rtasr.ext.features.frontend import FrontEnd
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array
