@@ -105,8 +105,9 @@ class Recognizer:
         with self._lock:
             if self.paused:
                 samples = np.zeros_like(to_mono(samples))
-            events = self._stream.feed(samples, self.dialogue.on_signal) if self.sample_rate == RATE else None
-            return self.feed_native(self._converter.feed(samples)) if events is None else events
+            decide = self.dialogue.on_signal
+            events = self._stream.feed(samples, decide) if self.sample_rate == RATE else None
+            return self._stream.feed(self._converter.feed(samples), decide) if events is None else events
 
     def flush(self) -> list[Event]:
         """Ends the stream, and decides on what is left. What is fed next is a new stream, whose times start at 0."""

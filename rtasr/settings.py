@@ -87,6 +87,7 @@ class StreamSettings:
     # Keywords and wake words.
     peak_wait: float = seconds(0.1)  # for a better match of the same taught word
     keyword_wait: float = seconds(0.2)  # likewise for a typed one, which the second pass must hear to its end
+    keyword_lead: float = seconds(0.13)  # it hears so much more before one, since the first pass may start late
     longest_keyword: float = seconds(4)
     least_reply: float = seconds(0.85)  # shorter speech after a wake word does not use up the wait
 

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int16_t, int64_t
 
 from rtasr.ext.features.frames cimport Frames
 
@@ -12,6 +12,26 @@ cdef struct Samples:
     const char *data
     Py_ssize_t count, stride
     bint is_float
+
+
+cdef bint open_samples(object source, Py_buffer *buffer, Samples *samples) except -1
+
+
+cdef inline void take(Samples *samples, Py_ssize_t count, float full_scale, float *out) noexcept nogil:
+    cdef Py_ssize_t i, stride = samples.stride
+    cdef const char *data = samples.data
+    cdef float unit = full_scale / 32768
+    if samples.is_float:
+        for i in range(count):
+            out[i] = (<const float *>(data + i * stride))[0] * full_scale
+    elif stride == sizeof(int16_t):
+        for i in range(count):
+            out[i] = (<const int16_t *>data)[i] * unit
+    else:
+        for i in range(count):
+            out[i] = (<const int16_t *>(data + i * stride))[0] * unit
+    samples.data += count * stride
+    samples.count -= count
 
 
 @cython.final
@@ -35,5 +55,4 @@ cdef class FrontEnd:
     cdef void predict(self, float *bands, float *statics) noexcept nogil
     cdef void smooth_level(self, int64_t frame, float level) noexcept nogil
 
-cdef bint open_samples(object source, Py_buffer *buffer, Samples *samples) except -1
 cdef double levinson(const float *correlation, int order, double *predictor) noexcept nogil

@@ -3,7 +3,6 @@
 cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
 from libc.math cimport NAN, fabsf, isnan, log
-from libc.stdint cimport int16_t
 from libc.string cimport memcpy, memmove, strcmp
 
 from rtasr.ext.simd.kernels cimport BLOCK, FFT_SIZE, MAX_DIMS, simd
@@ -137,20 +136,8 @@ cdef class FrontEnd:
 
     cdef bint push(self, Samples *samples) noexcept nogil:
         """Consumes samples until a frame is complete, and says whether one is."""
-        cdef float *out = &self.pending[BLOCK + self.filled]
-        cdef Py_ssize_t i, count = min(samples.count, <Py_ssize_t>(self.length - self.filled)), stride = samples.stride
-        cdef const char *data = samples.data
-        if samples.is_float:
-            for i in range(count):
-                out[i] = (<const float *>(data + i * stride))[0] * FULL_SCALE
-        elif stride == sizeof(int16_t):
-            for i in range(count):
-                out[i] = (<const int16_t *>data)[i]
-        else:
-            for i in range(count):
-                out[i] = (<const int16_t *>(data + i * stride))[0]
-        samples.data += count * stride
-        samples.count -= count
+        cdef Py_ssize_t count = min(samples.count, <Py_ssize_t>(self.length - self.filled))
+        take(samples, count, FULL_SCALE, &self.pending[BLOCK + self.filled])
         self.filled += count
         if self.filled < self.length:
             return False

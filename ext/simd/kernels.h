@@ -45,6 +45,7 @@ typedef struct {
     const char *name;
     void (*spectrum)(const float *samples, int length, const float *window, const float *twiddles, float *power);
     void (*product)(const float *x, int stride, int rows, const float *matrix, int depth, int width, float *out);
+    float (*dot)(const float *a, const float *b, int count);
     void (*product_int8)(const int16_t *values, const int *places, int count, const int8_t *matrix, int width, float *out);
     void (*log)(float *values, int count);
     void (*exp)(float *values, int count);

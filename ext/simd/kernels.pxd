@@ -26,6 +26,7 @@ cdef extern from "kernels.h" nogil:
         const char *name
         void (*spectrum)(const float *, int, const float *, const float *, float *) noexcept nogil
         void (*product)(const float *, int, int, const float *, int, int, float *) noexcept nogil
+        float (*dot)(const float *, const float *, int) noexcept nogil
         void (*product_int8)(const int16_t *, const int *, int, const int8_t *, int, float *) noexcept nogil
         void (*log)(float *, int) noexcept nogil
         void (*exp)(float *, int) noexcept nogil

@@ -59,6 +59,17 @@ static TARGET void WIDE(product)(const float *x, int stride, int rows, const flo
         }
 }
 
+/* `count` is a multiple of two blocks. */
+static TARGET float WIDE(dot)(const float *a, const float *b, int count) {
+    vec even = {0}, odd = {0};
+    for (long i = 0; i < count; i += 2 * LANES) even += AT(a + i) * AT(b + i), odd += AT(a + i + LANES) * AT(b + i + LANES);
+    quad parts[LANES / 4];
+    even += odd, memcpy(parts, &even, sizeof parts);
+    UNROLL for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
+    parts[0] += SHUFFLE(parts[0], parts[0], 2, 3, 0, 1);
+    return parts[0][0] + parts[0][1];
+}
+
 /* out[width] = the sum of values[i] times matrix[places[i]], for an even count and a width that is a multiple
  * of 128. The rows go in pairs, and each 16 bits of a row hold two columns. */
 static TARGET void WIDE(product_int8)(const int16_t *values, const int *places, int count, const int8_t *matrix, int width,

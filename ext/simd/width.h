@@ -7,8 +7,8 @@
 #include "gaussians.h"
 
 #define TABLE(dense)                                                                                                  \
-    {NAME, WIDE(spectrum), WIDE(product), WIDE(product_int8), WIDE(log), WIDE(exp), WIDE(gaussians), WIDE(shorten), \
-     WIDE(best_gaussian), WIDE(widen), WIDE(fold), WIDE(accumulate), dense}
+    {NAME, WIDE(spectrum), WIDE(product), WIDE(dot), WIDE(product_int8), WIDE(log), WIDE(exp), WIDE(gaussians),     \
+     WIDE(shorten), WIDE(best_gaussian), WIDE(widen), WIDE(fold), WIDE(accumulate), dense}
 
 #define DOT 0
 #include "dense.h"

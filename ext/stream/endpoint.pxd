@@ -23,7 +23,7 @@ cdef class Endpointer:
 @cython.final
 cdef class PeakPicker:
     cdef readonly int64_t start, end    # of the latest candidate
-    cdef readonly float cost
+    cdef float cost
     cdef bint waiting                   # for a better one, before it is handed on
 
     cdef void restart(self) noexcept nogil

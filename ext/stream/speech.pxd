@@ -11,5 +11,6 @@ cdef class SpeechWatcher(Watcher):
     cdef uint8_t[::1] voice         # a ring beside the frames
     cdef int64_t marked, stream     # up to which frame, and of which stream, it is filled
 
+    cdef float count_speech(self, int64_t first, int64_t end, float level) noexcept nogil
     cdef void mark_speech(self) noexcept nogil
     cdef bint is_faint(self) noexcept nogil

@@ -16,6 +16,9 @@ cdef class SpeechWatcher(Watcher):
 
     def speech(self, int64_t first, int64_t end, float level):
         """How many of these frames hold speech, each counted by how near it comes to `level`."""
+        return self.count_speech(first, end, level)
+
+    cdef float count_speech(self, int64_t first, int64_t end, float level) noexcept nogil:
         cdef float total = 0
         cdef int64_t frame
         for frame in range(max(first, 0), min(end, self.frame)):

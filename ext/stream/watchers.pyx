@@ -10,6 +10,10 @@ from rtasr.ext.stream.speech cimport SpeechWatcher
 from rtasr.ext.search.viterbi cimport Token, Viterbi
 
 cdef float NEVER = 1e29
+# A keyword has no leeway left with so many frames of speech in the half second before it, or after it, or if it is so
+# many nats fainter than the talker.
+cdef float SPEECH_BEFORE = 32, SPEECH_AFTER = 10, FAINTER = 1.6
+cdef int LEAST_ALONE = 30, MOST_ALONE = 150  # frames
 
 
 cdef class SearchWatcher(SpeechWatcher):
@@ -137,18 +141,19 @@ cdef class UtteranceWatcher(SearchWatcher):
 cdef class KeywordWatcher(SearchWatcher):
     """Offers each peak of a keyword's likelihood ratio once."""
 
-    cdef float most_cost  # of a candidate
+    cdef float most_cost    # of a candidate inside talk
+    cdef float leeway       # more, for one that stands out
 
-    def __init__(self, lane, Viterbi search not None, float most_cost):
+    def __init__(self, lane, Viterbi search not None, float most_cost, float leeway):
         SearchWatcher.__init__(self, lane, search)
-        self.most_cost, search.spotting = most_cost, True
+        self.most_cost, self.leeway, search.spotting = most_cost, leeway, True
 
     cdef int step(self) except -1 nogil:
         if not self.advance():
             return Signal.QUIET if self.paused() else Signal.NOTHING
         cdef int record = self.search.best_ending()
         cdef float cost = self.search.records[record].cost if record >= 0 else NEVER
-        if cost < self.most_cost:
+        if cost < self.most_cost + self.leeway:
             while self.search.records[record].node >= 0:
                 record = self.search.records[record].previous
             self.peaks.offer(self.search.origin + self.search.records[record].end, self.frame, cost)
@@ -156,4 +161,20 @@ cdef class KeywordWatcher(SearchWatcher):
             self.search.forget(self.settings.longest_keyword)
         if self.peaks.waiting:
             return self.finish() if self.frame - self.peaks.end >= self.settings.keyword_wait else Signal.NOTHING
-        return Signal.QUIET if self.paused() else Signal.NOTHING
+        return self.finish() if self.paused() else Signal.NOTHING
+
+    cdef int finish(self) except -1 nogil:
+        # A few words said alone are worth the second pass, even if the first has lost its way in them.
+        if self.leeway and self.peaks.end < 0 and LEAST_ALONE <= self.voiced and (
+                self.last_voice - self.first_voice <= MOST_ALONE):
+            self.peaks.offer(self.first_voice, self.last_voice, self.most_cost + self.leeway / 2)
+        if not self.peaks.take():
+            return Signal.QUIET
+        cdef int64_t frame, start = self.peaks.start, end = self.peaks.end
+        cdef float level = self.environment.level, peak = -NEVER
+        for frame in range(start, end):
+            peak = max(peak, self.environment.frames.level(frame))
+        cdef float hidden = (self.count_speech(start - 60, start - 5, level) / SPEECH_BEFORE
+                             + self.count_speech(end + 5, self.frame, level) / SPEECH_AFTER
+                             + max(0, level - peak) / FAINTER)
+        return Signal.DECIDE * (self.peaks.cost < self.most_cost + self.leeway * max(0, 1 - hidden))

@@ -43,6 +43,7 @@ class SearchSettings:
     open_beam: float = 45.0  # of the open vocabulary's search
     open_active: int = 150
     keyword_cost: float = 10.0  # the most that a candidate may cost against the background
+    keyword_leeway: float = 0.0  # and so much more if it is loud, with no talk round it
 
     def __post_init__(self) -> None:
         require(min(self.beam, self.word_beam, self.max_active, self.lattice_beam) > 0, "the beams must be positive")

@@ -121,20 +121,21 @@ class Converter:
     def __init__(self, rate: float) -> None:
         self._mixer, self._resampler = Mixer(), None
         if rate != RATE:
-            import soxr
+            from rtasr.ext.features.resampler import Resampler
 
-            self._resampler = soxr.ResampleStream(rate, RATE, 1)
+            self._resampler = Resampler(rate, RATE)
 
     def feed(self, samples: Any) -> Array:
-        mono = self._mixer.feed(samples)
-        return self._resampler.resample_chunk(np.ascontiguousarray(mono)) if self._resampler else mono
+        if not self._resampler:
+            return self._mixer.feed(samples)
+        direct = self._resampler.feed(samples)
+        return self._resampler.feed(self._mixer.feed(samples)) if direct is None else direct
 
     def flush(self) -> Array:
         """What the resampler still holds."""
-        nothing = np.zeros(0, np.float32)
-        return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
+        return self._resampler.flush() if self._resampler else np.zeros(0, np.float32)
 
     def reset(self) -> None:
         self._mixer = Mixer()
         if self._resampler:
-            self._resampler.clear()
+            self._resampler.reset()

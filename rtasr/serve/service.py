@@ -20,6 +20,8 @@ from rtasr.storage import require
 log = logging.getLogger(__name__)
 TURN_SECONDS = 0.5  # of audio, before other clients get their turn
 LEAST_SECONDS = 0.05  # that a message counts for
+SMALL_MESSAGE = 1 << 16  # bytes of audio, which are answered at once
+IDLE_SLACK = 0.05
 SAMPLE_TYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<i4"}
 
 
@@ -79,6 +81,25 @@ class Service:
             yield
         finally:
             self._clients -= 1
+
+
+class IdleTimer:
+    """Moves one timeout on for a whole conversation. A timeout for each message would cost more than its audio."""
+
+    def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
+        self._timeout, self._seconds, self._now = timeout, seconds, asyncio.get_running_loop().time
+
+    def restart(self) -> None:
+        if (due := self._now() + self._seconds) > (self._timeout.when() or 0):
+            self._move(due + IDLE_SLACK * self._seconds)
+
+    def stop(self) -> None:
+        """While the server is the one that takes its time."""
+        self._move(None)
+
+    def _move(self, when: float | None) -> None:
+        if not self._timeout.expired():
+            self._timeout.reschedule(when)
 
 
 class Feeder:

@@ -5,7 +5,6 @@ import ipaddress
 import json
 import logging
 import platform
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -22,7 +21,7 @@ from rtasr.language.grammar import Grammar
 from rtasr.language.pronouncer import WILDCARD, tokens
 from rtasr.language.vocabulary import vocabulary
 from rtasr.recognizer import Recognizer
-from rtasr.serve.service import AudioFormat, Feeder, Service, address, announce
+from rtasr.serve.service import SMALL_MESSAGE, AudioFormat, Feeder, IdleTimer, Service, address, announce
 from rtasr.storage import require
 
 log = logging.getLogger(__name__)
@@ -49,21 +48,28 @@ _socket_log.addFilter(_in_one_line)
 
 
 class _Connection(ServerConnection):
-    heard_at = 0.0
+    timer: IdleTimer | None = None  # while it waits for a message
 
     def data_received(self, data: bytes) -> None:
-        self.heard_at = time.monotonic()
+        if self.timer:  # a client that only pings is not idle
+            self.timer.restart()
         super().data_received(data)
 
-    async def next_message(self, idle: float) -> str | bytes:
-        """A client that only pings is not idle."""
-        wait = idle
-        while wait > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    return await self.recv()
-            wait = self.heard_at + idle - time.monotonic()
-        raise TimeoutError
+    async def converse(self, client: "_Client", idle: float) -> None:
+        async with asyncio.timeout(idle) as timeout:
+            timer = IdleTimer(timeout, idle)
+            while not client.finished:
+                try:
+                    self.timer = timer
+                    message = await self.recv()
+                finally:
+                    self.timer = None
+                if not client.feeder or isinstance(message, str) or len(message) > SMALL_MESSAGE:
+                    timer.stop()
+                reply = await client.answer(message)
+                timer.restart()
+                if reply is not None:
+                    await self.send(_encode(reply))
 
 
 async def serve_vosk(service: Service, host: str, port: int, origins: Sequence[str] = ()) -> None:
@@ -112,11 +118,8 @@ async def _handle(service: Service, socket: Any) -> None:
     code, peer, idle = CloseCode.TRY_AGAIN_LATER, address(socket.remote_address), service.limits.idle
     try:
         with service.admitted():
-            code, client = CloseCode.POLICY_VIOLATION, _Client(service)
-            while not client.finished:
-                if (reply := await client.answer(await socket.next_message(idle))) is not None:
-                    async with asyncio.timeout(idle):
-                        await socket.send(_encode(reply))
+            code = CloseCode.POLICY_VIOLATION
+            await socket.converse(_Client(service), idle)
         return
     except ConnectionClosed as closed:
         if closed.sent and not closed.rcvd_then_sent and closed.sent.code != CloseCode.GOING_AWAY:

@@ -21,7 +21,7 @@ from rtasr.events import Event
 from rtasr.language.grammar import Keywords
 from rtasr.language.vocabulary import vocabulary
 from rtasr.serve.fallback import Fallback
-from rtasr.serve.service import AudioFormat, Feeder, Service, address, announce
+from rtasr.serve.service import SMALL_MESSAGE, AudioFormat, Feeder, IdleTimer, Service, address, announce
 from rtasr.serve.transcript import Transcription
 from rtasr.serve.wire import MessageReader
 from rtasr.storage import require
@@ -111,12 +111,15 @@ async def _handle(offer: Offer, stream: asyncio.StreamReader, writer: asyncio.St
 
 
 async def _converse(client: "_Client", reader: MessageReader, writer: asyncio.StreamWriter, idle: float) -> None:
-    while True:
-        async with asyncio.timeout(idle):
-            if (message := await reader.read()) is None:
-                return
-        for reply in await client.answer(message):
-            await asyncio.wait_for(_send(writer, reply), idle)
+    async with asyncio.timeout(idle) as timeout:
+        timer = IdleTimer(timeout, idle)
+        while (message := await reader.read()) is not None:
+            if message.type != "audio-chunk" or len(message.payload or b"") > SMALL_MESSAGE:
+                timer.stop()
+            for reply in await client.answer(message):
+                timer.restart()
+                await _send(writer, reply)
+            timer.restart()
 
 
 async def _send(writer: asyncio.StreamWriter, message: Message) -> None:

@@ -25,7 +25,8 @@ class KeywordListener(Listener):
 
     def __init__(self, lane: Lane, decoder: Decoder, second: Searcher, target: Compiled) -> None:
         self.lane, self.second, self.target = lane, second, target
-        self.watcher = KeywordWatcher(lane, decoder.viterbi(target.graph), second.model.search.keyword_cost)
+        limits = second.model.search.keyword_cost, second.model.search.keyword_leeway
+        self.watcher = KeywordWatcher(lane, decoder.viterbi(target.graph), *limits)
         self.search = second.viterbi(target.graph)
 
     def conclude(self, threshold: float) -> Verdict | None:
@@ -37,6 +38,7 @@ class KeywordListener(Listener):
             window = second.hear(self.lane, span, span, self.search.path(), 0)
             found = self._searched(window)
         else:
+            span = range(max(0, span.start - self.lane.settings.keyword_lead), span.stop)
             window = second.hear(self.lane, span, range(span.start, self.watcher.frame), None, self.watcher.earliest)
             window = second.worth_searching(window)
             path = self.search.spot(window.start, window.stop)

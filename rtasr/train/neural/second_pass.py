@@ -46,7 +46,8 @@ SETTINGS = SearchSettings(
     speech_odds=2.5,
     garbage_cost=0.7,
     verifier_weight=0,
-    keyword_cost=40,
+    keyword_cost=-20,
+    keyword_leeway=130,
 )
 
 
