@@ -1,11 +1,13 @@
 """The English training material: a folder with a manifest folder for each corpus, as docs/training.md lists them."""
 
+import re
 import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import INFO, basicConfig
 from pathlib import Path
+from typing import Any
 
 from rtasr.acoustic.model import G2P_FILE, LEXICON_FILE, Model
 from rtasr.audio.manifest import read_corpus
@@ -46,6 +48,16 @@ def cmudict() -> Lexicon:
     from pocketsphinx import get_model_path
 
     return Lexicon.build(read_entries(Path(get_model_path(), "en-us", "cmudict-en-us.dict")), "en")
+
+
+def command_words() -> list[str]:
+    """What people say to devices, which books seldom have: the words of Home Assistant's English sentences."""
+    from home_assistant_intents import get_intents
+
+    known: Any = get_intents("en")
+    groups = [group for intent in known["intents"].values() for group in intent["data"]]
+    templates = [*known["expansion_rules"].values(), *(text for group in groups for text in group["sentences"])]
+    return sorted(set(re.findall(r"[a-z']{3,}", re.sub(r"[<{].*?[>}]", " ", " ".join(templates)))))
 
 
 def conditions(corpora: Path) -> Conditions:

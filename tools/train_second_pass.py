@@ -8,6 +8,7 @@ from rtasr.acoustic.model import Model
 from rtasr.audio.manifest import read_corpus
 from rtasr.language.vocabulary import vocabulary
 from rtasr.train.calibration.fit import calibrated
+from rtasr.train.calibration.open_vocabulary import with_open_vocabulary
 from rtasr.train.corpus.workspace import Material, Step, Workspace
 from rtasr.train.neural.second_pass import Plan, with_second_pass
 from rtasr.train.neural.vad import with_vad
@@ -32,6 +33,7 @@ def two_passes(model: Model, corpora: Path, folder: Path, plan: Plan, out: Path)
         ("align", partial(align_shards, work, work.shards + work.held_out)),
         *vad,
         ("second pass", partial(with_second_pass, work=work, plan=plan, keep=partial(english.export, folder=out))),
+        ("open vocabulary", partial(with_open_vocabulary, work=work, also=english.command_words())),
         ("confidence", partial(calibrated, work=work, unreliable=learners)),
     ]
     start = replace(model, skip_words=english.SKIP_WORDS, weak_words=english.WEAK_WORDS)

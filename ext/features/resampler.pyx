@@ -20,9 +20,9 @@ from rtasr.ext.simd.kernels import padded, zeros
 
 cdef enum:
     PIECE = 2048            # input samples taken at a time
-LEAST_TAPS, OUTPUT_TAPS = 96, 32  # the filter's least length, in input and in output samples
+LEAST_TAPS, OUTPUT_TAPS = 128, 42  # the filter's least length, in input and in output samples
 MOST_PHASES = 1024          # an odd rate takes the one before
-KAISER_BETA = 7             # about 70 dB
+KAISER_BETA = 10            # about 100 dB, since pre-emphasis lifts the images of a narrow band by 30
 CUTOFF = 0.97               # of the lower Nyquist frequency
 cdef object empty = np.empty, FLOAT = np.dtype(np.float32)
 

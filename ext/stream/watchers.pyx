@@ -89,7 +89,9 @@ cdef class UtteranceWatcher(SearchWatcher):
             self.last_near = self.frame
         if self.frame - self.last_near < self.settings.near_span:
             self.loss += self.search.best - before
-        self.hopeless = 0 < (self.cost_in_talk if self.is_in_talk() else self.hopeless_cost) < self.loss
+        if self.hopeless_cost and not self.hopeless:
+            self.hopeless = self.loss > (self.cost_in_talk if self.is_in_talk()
+                                         else self.hopeless_cost + self.settings.mismatch_cost * self.voiced)
         if self.hopeless:
             return Signal.DECIDE * (self.frame >= self.not_before
                                     and self.endpointer.ends(PathState.HOPELESS, 0, self.frame - self.last_voice))

@@ -90,9 +90,9 @@ class Judge:
             if excuses and not insist and self._all_skipped(excuses, reading.candidates, window, speech):
                 return reading._replace(candidates=[], unfinished=False, skipped=True)
         frames, phones = np.count_nonzero(speech), sum([word.phones for word in words])
-        if phones and frames >= LEAST_TWICE and (frames >= DRAWN_OUT * phones or left > 0.3 * frames):
-            if again := self._repeats(window, excuses):
-                reading, spoken = self._search(window, speech, excuses + again, insist)
+        ample = frames >= LEAST_TWICE and (frames >= DRAWN_OUT * phones or 3 * left > frames)
+        if phones and ample and (again := self._repeats(window, excuses)):
+            reading, spoken = self._search(window, speech, excuses + again, insist)
         return self._weigh(reading, window, speech, spoken, insist) if self.exact and reading.candidates else reading
 
     def _repeats(self, window: range, excuses: list[Excuse]) -> list[Excuse]:
@@ -129,8 +129,7 @@ class Judge:
 
     def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
-        first, end = best.words[0].start - origin, best.words[-1].end - origin
-        facts = evidence.acoustic_evidence(best.words, searcher.environment)
+        first, facts = best.words[0].start - origin, evidence.acoustic_evidence(best.words, searcher.environment)
         if not insist and facts["ratio"] < HOPELESS_RATIO:
             return reading
         levels = searcher.environment.frames.levels(origin, window.stop)

@@ -45,6 +45,7 @@ class CommandListener(Listener):
         live.max_active = max(ceil(share * live.max_active), min(live.max_active, least))
         if second.own_scores and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
             live.false_start = settings.false_start
+        self.least_speech = lane.settings.least_word * target.fewest_words()
         self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
         # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
         early = any(word.lower() in skipped for word in target.words)
@@ -96,24 +97,25 @@ class CommandListener(Listener):
         self.second.finish()
         if verdict.event.words and not self.second.own_scores:  # its speech is the VAD's, which ends late
             verdict = verdict._replace(lag=verdict.end - round(verdict.event.end / self.lane.seconds))
-        rule, negligible = self._rule(reading, verdict.event, threshold), reading.skipped or not (reading.speech or insist)
+        rule = self._rule(reading, verdict.event, threshold)
+        negligible = reading.skipped or not (reading.speech or insist)
         return verdict._replace(complete=complete, rule=rule, negligible=negligible)
 
     def _only_noise(self) -> bool:
-        """Whether what the first pass cannot fit is too short for a word, or is the background after a command."""
+        """Whether what the first pass cannot fit is too short for a command, or is the background after a command."""
         if self.watcher.search.best <= 0 or not self.second.own_scores:
             return False
-        return self.watcher.voiced < self.lane.settings.least_word or self.context.behind(self.watcher.first_voice)
+        return self.watcher.voiced < self.least_speech or self.context.behind(self.watcher.first_voice)
 
     def _promising(self, at_an_end: bool) -> bool:
-        """Whether the first pass's result is worth a second. In running talk, it takes more."""
+        """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""
         if self.watcher.hopeless:
             return False
         if not self.second.own_scores:  # the same scores all but never reach an end of the grammar the second time
             return at_an_end
         watcher, settings = self.watcher, self.lane.settings
         if not watcher.in_talk:
-            return at_an_end or watcher.search.best <= 0 or watcher.voiced > settings.brief
+            return True
         if not at_an_end:
             return bool(watcher.loss < -settings.spare_cost)
         phones = (path := watcher.search.leading_path())[path["unit"] > 0]
@@ -165,5 +167,6 @@ class CommandListener(Listener):
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.context.note(verdict, accepted)
-        self.watcher.talk_until, self.watcher.talk_level = self.context.until, self.context.level
+        attempt = verdict.event.confidence >= PLAUSIBLE  # and so what follows may be the next
+        self.watcher.talk_until, self.watcher.talk_level = 0 if attempt else self.context.until, self.context.level
         self.second.settle((verdict.end - verdict.first) * accepted)

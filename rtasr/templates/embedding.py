@@ -10,9 +10,9 @@ from rtasr.acoustic.model import Model
 from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE, to_mono
 from rtasr.confidence.evidence import signal_to_noise
-from rtasr.ext.confidence.stretches import nearness
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
 from rtasr.ext.acoustic.scorer import Scorer
+from rtasr.ext.confidence.stretches import nearness
 from rtasr.ext.templates.symmetric import warp
 from rtasr.search.second_pass import NetworkPass, Recording
 from rtasr.storage import Array

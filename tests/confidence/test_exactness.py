@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from rtasr import Doubt, Recognizer
 from rtasr.confidence.classifier import Logistic
-from rtasr.ext.confidence.stretches import worst_stretch
+from rtasr.ext.confidence.stretches import after_pause, extent, nearness, worst_stretch
 from tests.helpers import PHRASES, hear, said, scene, texts
 
 LISTED = [*PHRASES, "lock the door", "turn on the kitchen light", "stop"]
@@ -16,9 +17,22 @@ LISTED = [*PHRASES, "lock the door", "turn on the kitchen light", "stop"]
 
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=20))
 def test_the_worst_stretch_is_that_of_brute_force(regrets):
-    total, start, end = worst_stretch(np.array(regrets, float), 0.5)
+    total, start, end = worst_stretch(np.array(regrets, "f4"), 0.5)
     sums = {(a, b): sum(regrets[a:b]) - 0.5 * (b - a) for b in range(len(regrets) + 1) for a in range(b + 1)}
     assert total == max(sums.values()) == sums[start, end]
+
+
+@given(st.lists(st.booleans(), max_size=30), st.integers(1, 6))
+def test_the_last_pause_and_the_extent_are_those_of_a_string_search(flags, frames):
+    text, speech = "".join("S" if flag else "." for flag in flags), np.array(flags, bool)
+    pauses = [found.end() - frames // 2 for found in re.finditer(rf"(?<=S)\.{{{frames},}}", text)]
+    assert after_pause(speech, frames) == [0, *pauses][-1]
+    assert extent(speech.astype("f4"), 0.5, 7) == range(7 + text.find("S"), 7 + text.rfind("S") + any(flags))
+
+
+def test_nearness_falls_from_the_words_level_to_their_background():
+    levels, spoken = np.repeat([5, 4, 3.15, 2, -np.inf], 40).astype("f4"), np.arange(200) < 40
+    np.testing.assert_allclose(nearness(levels, spoken)[20::40], [1, 1, 0.5, 0, 0], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +53,13 @@ def test_a_rejection_says_what_was_heard_instead():
     assert list(map(str, [Doubt("lock", "unlock"), Doubt("", "never"), Doubt("on", "")])) == [
         "heard 'unlock', not 'lock'", "also heard 'never'", "did not hear 'on'",
     ]  # fmt: skip
+
+
+def test_the_open_vocabulary_has_plain_words_of_books_and_of_commands(model):
+    words = model.open_vocabulary.words
+    assert {"the", "window", "unlock", "timer"} <= set(words) and all(
+        word[0].isalnum() & word[-1].isalnum() for word in words
+    )
 
 
 def test_two_readings_that_cannot_be_told_apart_are_both_offered():
@@ -73,6 +94,11 @@ def test_a_command_said_three_times_in_a_breath_fires_but_a_mixture_does_not():
     recognizer, on, off = Recognizer(LISTED), said("lights on")[:-800], said("lights off")[:-800]
     assert texts(recognizer, scene(0.5, on, on, on, 1)) in (["lights on"] * count for count in (1, 2, 3))
     assert texts(recognizer, scene(0.5, on[:-800], off, 1)) == []
+
+
+def test_a_short_word_said_three_times_is_not_taken_for_one_long_one():
+    word = said("stop")[np.abs(said("stop")).cumsum() > 1][:6000]
+    assert texts(Recognizer(["stop", "go"]), scene(0.5, word, word, word, 1)) == ["stop"]
 
 
 def test_the_first_pass_alone_still_hears(model):

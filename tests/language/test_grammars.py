@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtasr import Grammar, Keywords, Recognizer
+from tests.helpers import hear, scene
 
 HEADER = "#JSGF V1.0;\ngrammar g;\n"
 HOME = """\
@@ -336,3 +337,18 @@ def test_a_grammar_can_be_sent_to_another_process(write, jsgf):
     ]:
         meaning = grammar.parse(text)
         assert pickle.loads(pickle.dumps(grammar)).parse(text) == meaning is not None
+
+
+@pytest.mark.parametrize(
+    ("rules", "meaning"),
+    [
+        ("public <a> = open the door | lights on;", ("a", {})),
+        ("public <a> = lights on; public <b> = open the door;", ("b", {})),
+        ("public <a> = open the <it>; <it> = door {thing};", ("a", {"thing": "door"})),
+        ("public <a> = open the door {intent=enter};", ("enter", {})),
+    ],
+)
+def test_an_event_means_what_its_text_parses_to_whether_or_not_parsing_is_spared(tmp_path, rules, meaning):
+    (path := tmp_path / "g.jsgf").write_text(f"#JSGF V1.0; grammar g; {rules}")
+    (event,) = hear(Recognizer(grammar := Grammar.load(path)), scene(0.5, "open the door", 1))
+    assert (event.intent, event.slots) == grammar.parse(event.text) == meaning

@@ -63,6 +63,23 @@ def test_tree_copies_find_the_best_bigram_path_and_rescoring_the_best_trigram_on
         assert exact[tuple(words_of(path, model))] <= cost + 1e-3
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_sentences_end_to_end_are_the_best_way_to_cut_the_frames(seed):
+    toy, again = Toy(seed, 24), -3.0
+    search = toy.search(toy.graph(Grammar(["a", "b", "c a"]).automaton))
+
+    def alone(first, end):
+        search.search(first, end)
+        return np.inf if (path := search.path()) is None else total(path)
+
+    best = [-again]
+    for end in range(1, toy.frames + 1):
+        best.append(min(best[first] + again + alone(first, end) for first in range(end)))
+    paths = search.sentences(0, toy.frames, again)[::-1]
+    assert sum(map(total, paths)) + again * (len(paths) - 1) == pytest.approx(best[-1], abs=1e-3)
+    assert [path["start"][0] for path in paths] + [toy.frames] == [0] + [path["end"][-1] for path in paths]
+
+
 def test_pruning_never_beats_the_full_search_and_limits_the_active_set():
     toy = Toy(0, 60)
     graph = toy.graph(Grammar.loop(["a", "b", "bell", "c", "ab"]).automaton)

@@ -26,8 +26,7 @@ LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) -> Model:
     """The held-out shards must be aligned. No trial is made of the `unreliable` files, whose text may be wrong."""
-    texts = (text for shard in work.shards for text in shard.transcripts().texts)
-    model = model if model.open_vocabulary else with_open_vocabulary(model, texts)
+    model = model if model.open_vocabulary else with_open_vocabulary(model, work)
     model = with_confidence(model, Trials([], [], [], 0))  # the defaults, with which the trials are run
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from math import ceil
 from typing import NamedTuple
 
@@ -103,7 +103,6 @@ def _average(means: Sequence[Tensor], values: Sequence[Tensor], count: Tensor | 
 
 
 def _learn(learner: Learner, batch: Batch, denominator: DenominatorGraph | None, device: str) -> None:
-    learner.counts += np.bincount(batch.pdfs[batch.real[:, 0] > 0].ravel(), minlength=len(learner.counts))
     inputs, pdfs, real = (part.to(device) for part in batch)
     with half_precision(device):
         outputs = learner.network(inputs, real)
@@ -111,6 +110,26 @@ def _learn(learner: Learner, batch: Batch, denominator: DenominatorGraph | None,
     heard[:, SILENCE] += 10 * (1 - real[:, 0])  # a sequence passes through a gap as silence
     gradients = learner.gradients(heard.view(CHUNKS, CHUNK, -1), pdfs.view(CHUNKS, CHUNK, -1), denominator)
     outputs.backward(gradients.flatten(0, 1).mul_((real / len(real)).to(outputs.dtype)))
+
+
+def _updates(
+    learner: Learner, coming: Iterator[Batch], denominator: DenominatorGraph | None, device: str, jobs: int
+) -> Iterator[int]:
+    """Yields the count of batches whenever an update's gradients are ready.
+
+    Each batch has a thread, since these matrices are too small to share among cores.
+    """
+    threads = min(jobs, TOGETHER) if device == "cpu" else 1
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=[jobs // threads]) as pool:
+        group, count = list(islice(coming, TOGETHER)), 0
+        while group:
+            for batch in group:
+                learner.counts += np.bincount(batch.pdfs[batch.real[:, 0] > 0].ravel(), minlength=len(learner.counts))
+            running = [pool.submit(_learn, learner, batch, denominator, device) for batch in group]
+            group = list(islice(coming, TOGETHER))
+            for one in running:
+                one.result()
+            yield (count := count + len(running))
 
 
 @torch.no_grad()
@@ -166,21 +185,16 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
     with ThreadPoolExecutor(1) as maker:
         coming = maker.submit(made, order[done * mixed :][:mixed], 10_000 * plan.seed + done)
         for number in range(done, rounds):
-            examples, count = coming.result(), 0
+            examples = coming.result()
             if number + 1 < rounds:
                 coming = maker.submit(made, order[(number + 1) * mixed :][:mixed], 10_000 * plan.seed + number + 1)
             total = PASSES * sum(len(one.inputs) + gap for one in examples) / CHUNKS / CHUNK
             sequences = denominator if number >= (1 - plan.sequence_share) * rounds else None
-            for batch in chain(
-                *(batches(examples, gap, np.random.default_rng([number, turn])) for turn in range(PASSES))
-            ):
-                _learn(learner, batch, sequences, device)
-                if (count := count + 1) % TOGETHER == 0:
-                    at = number + min(count / total, 1)
-                    learner.update(
-                        plan.rate * min(at / WARM_UP + 0.02, 1, (1 - at / rounds) / plan.decay_share + 0.005)
-                    )
-                    average.update_parameters(network)
+            passes = (batches(examples, gap, np.random.default_rng([number, turn])) for turn in range(PASSES))
+            for count in _updates(learner, chain.from_iterable(passes), sequences, device, jobs):
+                at = number + min(count / total, 1)
+                learner.update(plan.rate * min(at / WARM_UP + 0.02, 1, (1 - at / rounds) / plan.decay_share + 0.005))
+                average.update_parameters(network)
             stamp, errors = time.strftime("%H:%M:%S"), held_out_errors(average, tests, device)
             log.info("%s round %d of %d: held-out cross-entropy %.3f, errors %.3f", stamp, number + 1, rounds, *errors)
             learner.save(path, number + 1)

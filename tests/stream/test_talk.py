@@ -1,0 +1,38 @@
+"""Left on beside talk, it does little, and still hears."""
+
+import numpy as np
+import pytest
+
+from rtasr import Recognizer
+from rtasr.audio.manifest import read_corpus
+from tests.helpers import PHRASES, RATE, SPEECH, hear, said, scene, texts
+
+
+@pytest.fixture(scope="module")
+def talk():
+    """Twelve seconds with no pause."""
+    clips = [one.audio() for one in read_corpus(SPEECH) if one.text.count(" ") > 3]
+    loud = [np.flatnonzero(np.abs(clip) > 0.03) for clip in clips]
+    return np.resize(np.concatenate([clip[at[0] : at[-1]] for clip, at in zip(clips, loud, strict=True)]), 12 * RATE)
+
+
+def test_hopeless_talk_is_searched_only_at_its_start_and_is_one_rejection(talk):
+    recognizer = Recognizer(PHRASES)
+    events = hear(recognizer, scene(0.5, talk, 1), kinds=["final", "rejected"])
+    commands = recognizer.dialogue.commands
+    assert [(event.kind, event.reason) for event in events] == [("rejected", "no match")]
+    assert len(events[0].audio) >= len(talk)
+    assert commands.watcher.search.steps < 500 and commands.judge.search.steps == 0
+
+
+def test_a_command_is_heard_after_hopeless_talk_but_not_as_its_end(talk):
+    recognizer, command = Recognizer(PHRASES), said("open the door")
+    assert texts(recognizer, scene(0.5, talk, 0.6, command, 1)) == ["open the door"]
+    assert texts(recognizer, scene(0.5, talk, command[np.abs(command).cumsum() > 1], 1)) == []
+
+
+@pytest.mark.parametrize("text", ["open the door", "could you please open the door"])
+def test_a_nearer_voice_breaks_into_hopeless_talk(talk, text):
+    heard = scene(0.5, talk / 10, 1)
+    heard[7 * RATE :][: len(said(text))] += said(text)
+    assert texts(Recognizer(PHRASES), heard) == ["open the door"]
