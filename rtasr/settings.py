@@ -71,18 +71,18 @@ class StreamSettings:
     clear_pause: float = seconds(0.4)  # what was said before such a pause does not count against a command
 
     # Once the first pass's best path has lost so many nats, it is other talk, and only its end is sought.
-    hopeless_cost: float = 380.0
-    mismatch_cost: float = 1.0  # more for each frame, which a command can lose on a telephone
-    cost_in_talk: float = 150.0  # in all, soon after other talk
-    skim_wait: float = seconds(0.16)  # between the VAD's turns then, while the sound stays `loud_within` the talker
+    hopeless_cost: float = 350.0
+    cost_in_talk: float = 90.0  # soon after other talk
+    mismatch_cost: float = 0.7  # more for each frame that a command can last, as a telephone's may cost that
+    skim_wait: float = seconds(0.24)  # between the VAD's turns then, while the sound stays `loud_within` the talker
     near_span: float = seconds(0.2)  # only the loss so soon after a loud frame counts; the rest may be a television
     loud_within: float = 4.0
     nearer_lead: float = seconds(1)  # searched before a nearer voice that breaks into speech with any loss
 
-    # The second pass is spared noises, and in running talk what the first pass fits worse than the filler model.
+    # The second pass is spared noises, and in running talk what the first pass fits badly.
     least_word: float = seconds(0.13)  # of speech for each word; less is a noise, unless the first pass fits it
-    brief: float = seconds(1.5)  # words no longer than this may have courtesy or repeats beside them,
-    spare_cost: float = 100.0  # and so may lose this many nats
+    spare_cost: float = 90.0  # nats that a command in talk may lose, as to its courtesy; one cut short must gain them
+    gain_in_talk: float = 0.2  # nats a frame that its words must gain
     false_start: float = 50.0  # when the best path has lost so many nats, the first pass also tries starting again
 
     # Keywords and wake words.

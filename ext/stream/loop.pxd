@@ -13,7 +13,7 @@ cpdef enum Signal:
 
 cdef struct Settings:   # those of rtasr/settings.py that the loops read, with times in frames
     float steady_range, level_moved, noise_moved, misjudged, rival_beam, faint_below, background_range
-    float loud_within, mismatch_cost
+    float loud_within, hopeless_cost, mismatch_cost, cost_in_talk
     float voice_bias, evidence_step, evidence_needed, evidence_most
     int gate_lead, gate_delay, cold_start, bare_word, noise_before, noise_span, level_span, steady_span, young
     int least_speech, search_lead, least_listen, no_match_wait, half_word_wait, longest_utterance

@@ -6,8 +6,7 @@ from rtasr.ext.stream.loop import Lane, Watcher
 
 class UtteranceWatcher(Watcher):
     search: Viterbi
-    hopeless_cost: float
-    cost_in_talk: float
+    longest: int
     talk_until: int
     talk_level: float
     def __init__(self, lane: Lane, search: Viterbi, rules: Sequence[Any]) -> None: ...

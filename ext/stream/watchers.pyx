@@ -50,7 +50,7 @@ cdef class UtteranceWatcher(SearchWatcher):
 
     cdef int shown
     cdef int64_t last_near                          # the end of the last frame too loud for the background
-    cdef public float hopeless_cost, cost_in_talk   # the loss at which the search stops; 0 for never
+    cdef public int longest                         # frames that a command can last; with 0, no speech is hopeless
     cdef public int64_t talk_until                  # speech that starts before this frame is likely to be more talk,
     cdef public float talk_level                    # unless it is much louder
 
@@ -89,9 +89,9 @@ cdef class UtteranceWatcher(SearchWatcher):
             self.last_near = self.frame
         if self.frame - self.last_near < self.settings.near_span:
             self.loss += self.search.best - before
-        if self.hopeless_cost and not self.hopeless:
-            self.hopeless = self.loss > (self.cost_in_talk if self.is_in_talk()
-                                         else self.hopeless_cost + self.settings.mismatch_cost * self.voiced)
+        if self.longest and not self.hopeless:
+            self.hopeless = self.loss > self.settings.mismatch_cost * min(self.voiced, self.longest) + (
+                self.settings.cost_in_talk if self.is_in_talk() else self.settings.hopeless_cost)
         if self.hopeless:
             return Signal.DECIDE * (self.frame >= self.not_before
                                     and self.endpointer.ends(PathState.HOPELESS, 0, self.frame - self.last_voice))

@@ -24,6 +24,7 @@ UNFINISHED = 20  # nats by which the start of a sentence must beat every whole o
 HOPELESS_SPEECH, HOPELESS_RATIO = 120, 0.4  # frames left over, and nats a frame; no open search is spent beyond them
 BRIEF, LEAST_LEFT = 85, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
 SURE_PHONE = -0.5  # a score; if none is worse, a brief word was no "um"
+SURE_RATIO, SURE_LEFT = 2, 2  # with so many nats a frame too, and so few left over, no open search is needed
 DRAWN_OUT, LEAST_TWICE = 15, 45  # frames of speech, for each phone and in all, which may be the command said again
 HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
 ASTRAY_REGRET = 2.5
@@ -144,7 +145,11 @@ class Judge:
         for word in best.words:
             near[word.start - origin : word.end - origin] = bool(word.phones)  # a wildcard takes whatever was said
         judged = range(origin + since, window.stop)
-        comparison = regret.compare(searcher, judged, judged, costs[since:], near[since:], spoken[since:], facts)
+        sure = searcher.own_scores and facts["worst phone"] > SURE_PHONE and facts["ratio"] > SURE_RATIO
+        if sure and not reading.excuses and costs @ ~spoken < SURE_LEFT:
+            comparison = regret.unrivalled(costs, spoken, facts)
+        else:
+            comparison = regret.compare(searcher, judged, judged, costs[since:], near[since:], spoken[since:], facts)
         plausible = comparison.evidence["loose regret"] < HOPELESS_REGRET
         rival = next((one for one in others if not plausible or self._differs(one, best)), None)
         margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN

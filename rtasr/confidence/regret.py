@@ -33,10 +33,21 @@ def compare(
     """`costs`, `weights` and the flags `spoken` are of the `judged` frames, within the open search's `window`."""
     names, path = searcher.open_reading(window)
     rival = searcher.scorer.path_costs(path, window.start, judged.start, judged.stop)
-    regrets = weights * (costs - rival)
+    found, start, end = _evidence(weights * (costs - rival), rival, spoken, facts)
+    rivals = [(names[word], window.start + start, window.start + end) for word, start, end, _ in word_spans(path)]
+    return Comparison(found, range(judged.start + start, judged.start + end), rivals)
+
+
+def unrivalled(costs: Array, spoken: Array, facts: Evidence) -> Comparison:
+    """For a reading so clear that the open one could only be the same."""
+    return Comparison(_evidence(0 * costs, costs, spoken, facts)[0], range(0), [])
+
+
+def _evidence(regrets: Array, rival: Array, spoken: Array, facts: Evidence) -> tuple[Evidence, int, int]:
+    """With the first and end frames of the worst stretch."""
     stretches = {name: worst_stretch(regrets, slack) for name, slack in SLACKS.items()}
     found = {name: log1p(total / UNIT) for name, (total, _, _) in stretches.items()}
-    frames = np.count_nonzero(spoken)
+    frames = int(np.count_nonzero(spoken))
     mean, clarity = max(-0.5, min(float(regrets @ spoken) / frames, 3)), -float(rival @ spoken) / frames / 2 - 1
     _, start, end = stretches["regret"]
     elsewhere = max(worst_stretch(part, SLACKS["regret"])[0] for part in (regrets[:start], regrets[end:]))
@@ -51,8 +62,7 @@ def compare(
         "regret by length": found["regret"] * facts["length"],
         "mean regret by length": mean * facts["length"],
     }
-    rivals = [(names[word], window.start + start, window.start + end) for word, start, end, _ in word_spans(path)]
-    return Comparison(found, range(judged.start + start, judged.start + end), rivals)
+    return found, start, end
 
 
 def doubt(comparison: Comparison, names: Sequence[str], words: Sequence[HeardWord]) -> Doubt | None:

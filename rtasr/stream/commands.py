@@ -23,6 +23,7 @@ from rtasr.stream.pending import PLAUSIBLE, Pending
 # The first pass's shares of the model's beam and `max_active`, and the HMMs that it keeps in any case.
 WIDE = 1.0, 0.7, 100  # it must find the end and the channel
 NARROW = 0.75, 0.35, 50  # with a network to follow, only the end
+WORD_FRAMES = 40
 
 
 class CommandListener(Listener):
@@ -51,8 +52,8 @@ class CommandListener(Listener):
         early = any(word.lower() in skipped for word in target.words)
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
         self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
-        if not target.ngrams:
-            self.watcher.hopeless_cost, self.watcher.cost_in_talk = settings.hopeless_cost, settings.cost_in_talk
+        if not target.ngrams:  # a sentence with no loop has fewer words than its automaton has states
+            self.watcher.longest = WORD_FRAMES * max(1, len(target.automaton.arcs) - 1)
         self.reset()
 
     def reset(self) -> None:
@@ -109,17 +110,11 @@ class CommandListener(Listener):
 
     def _promising(self, at_an_end: bool) -> bool:
         """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""
-        if self.watcher.hopeless:
-            return False
+        watcher, spare = self.watcher, self.lane.settings.spare_cost
         if not self.second.own_scores:  # the same scores all but never reach an end of the grammar the second time
-            return at_an_end
-        watcher, settings = self.watcher, self.lane.settings
-        if not watcher.in_talk:
-            return True
-        if not at_an_end:
-            return bool(watcher.loss < -settings.spare_cost)
-        phones = (path := watcher.search.leading_path())[path["unit"] > 0]
-        return bool(watcher.loss <= settings.spare_cost * ((phones["end"] - phones["start"]).sum() <= settings.brief))
+            return at_an_end and not watcher.hopeless
+        most = spare - self.lane.settings.gain_in_talk * min(watcher.voiced, watcher.longest) if at_an_end else -spare
+        return not watcher.hopeless and (not watcher.in_talk or watcher.loss < max(most, -spare))
 
     def _rule(self, reading: Reading, event: Event, threshold: float) -> str:
         if self.target.ngrams:
@@ -144,11 +139,14 @@ class CommandListener(Listener):
         else:
             spoken = sum([word.end - word.start for word in words]) + 20
             facts = (reading.evidence or self._inexact_evidence(reading, each, spoken)) | {"choice": self.target.choice}
-            facts["talk"] = self.context.talk(words[0].start) * exp(-spoken / 150)
+            by_chance = exp(-spoken / 150)  # talk seldom holds a long command
+            facts["talk"] = self.context.talk(words[0].start) * by_chance
+            facts["earlier speech"] = facts.get("earlier speech", 0.0) * by_chance
             confidence = min(model.confidence.command(facts), reading.posterior)
         event = evidence.make_event(model, self.target.words, candidates, shares, confidence, each)
         if confidence >= threshold:
-            event.intent, event.slots = deepcopy(self.judge.meaning(tuple([word.text for word in event.words])))
+            event.intent, slots = self.judge.meaning(tuple([word.text for word in event.words]))
+            event.slots = deepcopy(slots) if slots else {}
         first, end = min(speech.start, words[0].start), max(speech.stop, words[-1].end)
         return Verdict(event, first, end, environment.level, True, facts, each, reading.doubt, reading.ambiguous)
 

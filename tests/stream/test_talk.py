@@ -22,7 +22,7 @@ def test_hopeless_talk_is_searched_only_at_its_start_and_is_one_rejection(talk):
     commands = recognizer.dialogue.commands
     assert [(event.kind, event.reason) for event in events] == [("rejected", "no match")]
     assert len(events[0].audio) >= len(talk)
-    assert commands.watcher.search.steps < 500 and commands.judge.search.steps == 0
+    assert commands.watcher.search.steps < 800 and commands.judge.search.steps == 0
 
 
 def test_a_command_is_heard_after_hopeless_talk_but_not_as_its_end(talk):
