@@ -80,7 +80,8 @@ class StreamSettings:
     nearer_lead: float = seconds(1)  # searched before a nearer voice that breaks into speech with any loss
 
     # The second pass is spared noises, and in running talk what the first pass fits badly.
-    least_word: float = seconds(0.13)  # of speech for each word; less is a noise, unless the first pass fits it
+    least_word: float = seconds(0.13)  # of speech; less is a noise, unless the first pass fits it
+    far_below: float = 3.45  # and so is a sound this much fainter than the command before it
     spare_cost: float = 90.0  # nats that a command in talk may lose, as to its courtesy; one cut short must gain them
     gain_in_talk: float = 0.2  # nats a frame that its words must gain
     false_start: float = 50.0  # when the best path has lost so many nats, the first pass also tries starting again

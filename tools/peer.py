@@ -1,4 +1,4 @@
-"""PocketSphinx, set up for the jobs that it shares with rtasr."""
+"""PocketSphinx and microWakeWord, set up for the jobs that they share with rtasr."""
 
 import gzip
 from collections.abc import Callable
@@ -39,6 +39,20 @@ def listener(arguments: list[str]) -> Callable[[Array], None] | None:
             text = f"#JSGF V1.0; grammar g; public <g> = {' | '.join(text.splitlines())};"
         decoder = decoder_for("jsgf", text.encode(), bestpath=False)
     return lambda samples: _decode(decoder, samples)
+
+
+def wake_word_listener(name: str) -> Callable[[Array], None]:
+    """For one of microWakeWord's own models, in the 10 ms chunks that it takes."""
+    from pymicro_wakeword import MicroWakeWord, MicroWakeWordFeatures, Model
+
+    network, front_end = MicroWakeWord.from_builtin(Model(name.replace(" ", "_"))), MicroWakeWordFeatures()
+
+    def listen(samples: Array) -> None:
+        for first in range(0, len(samples), RATE // 100):
+            for features in front_end.process_streaming(samples[first : first + RATE // 100].tobytes()):
+                network.process_streaming(features)
+
+    return listen
 
 
 def _spot(decoder: Decoder, samples: Array) -> None:

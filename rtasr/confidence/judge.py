@@ -171,11 +171,11 @@ class Judge:
         ]
 
     def _differs(self, one: Candidate, best: Candidate) -> bool:
-        """In meaning, where the grammar gives slots; or else in anything but words that are never stressed."""
+        """In meaning, where the grammar gives slots; or else in more than apostrophes and unstressed words."""
         if one.cost - best.cost > MOST_MARGIN / 2:
             return True
         texts, weak = (self._text(one), self._text(best)), self.searcher.model.weak_words
-        strong = [[word for word in text if word.lower() not in weak] for text in texts]
+        strong = [[word.replace("'", "") for word in text if word.lower() not in weak] for text in texts]
         if (meaning := self.meaning(tuple(texts[1])))[1]:
             return self.target.meaning(texts[0]) != meaning
         return strong[0] != strong[1] or not strong[0]

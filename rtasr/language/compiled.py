@@ -35,14 +35,6 @@ class Compiled(NamedTuple):
     automaton: WordAutomaton
     ngrams: Ngrams | None = None
 
-    def fewest_words(self) -> int:
-        """In a sentence."""
-        count, seen, states = 1, {0}, {target for _, target, _ in self.automaton.arcs[0]}
-        while states and states.isdisjoint(self.automaton.finals):
-            seen |= states
-            count, states = count + 1, {target for one in states for _, target, _ in self.automaton.arcs[one]} - seen
-        return count
-
     def can_go_on(self, said: list[int], skipped: Container[str]) -> bool:
         """Whether a sentence has a longer one that adds more than words which mean nothing."""
         arcs, states = self.automaton.arcs, {0}

@@ -24,6 +24,7 @@ from rtasr.storage import Array, require
 CHANNEL_MEMORY = 1000  # frames of speech
 CHANNEL_TRUST = 0.6  # the rest of what a command shows is its talker and its words
 OPEN_WORD_BEAM = 0.6  # of its beam
+DICTATION_WIDTH = 1.55  # of a network's beams, which are for commands; a rare word's own cost would fill them
 SMALL_GRAPH = 2500  # nodes
 SMALL_BEAM, SMALL_ACTIVE = 0.75, 0.35  # the small preset's shares of the model's own
 
@@ -88,6 +89,8 @@ class Searcher:
 
     def viterbi(self, graph: Graph, ngrams: Ngrams | None = None) -> Viterbi:
         settings, (width, share) = self.model.search, self._shares
+        if ngrams and self.own_scores:
+            width, share = DICTATION_WIDTH * width, DICTATION_WIDTH * share
         max_active = ceil(share * settings.max_active * max(1, graph.size / SMALL_GRAPH) ** 0.55)
         return Viterbi(
             graph, self.scorer, width * settings.beam, width * settings.word_beam, max_active, ngrams, settings.lm_scale

@@ -46,7 +46,6 @@ class CommandListener(Listener):
         live.max_active = max(ceil(share * live.max_active), min(live.max_active, least))
         if second.own_scores and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
             live.false_start = settings.false_start
-        self.least_speech = lane.settings.least_word * target.fewest_words()
         self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
         # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
         early = any(word.lower() in skipped for word in target.words)
@@ -103,10 +102,10 @@ class CommandListener(Listener):
         return verdict._replace(complete=complete, rule=rule, negligible=negligible)
 
     def _only_noise(self) -> bool:
-        """Whether what the first pass cannot fit is too short for a command, or is the background after a command."""
+        """Whether what the first pass cannot fit is too short for a word, or is the background after a command."""
         if self.watcher.search.best <= 0 or not self.second.own_scores:
             return False
-        return self.watcher.voiced < self.least_speech or self.context.behind(self.watcher.first_voice)
+        return self.watcher.voiced < self.lane.settings.least_word or self.context.behind(self.watcher.first_voice)
 
     def _promising(self, at_an_end: bool) -> bool:
         """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""

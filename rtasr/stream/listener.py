@@ -90,7 +90,7 @@ class TalkContext:
         command, settings = self.command, self.lane.settings
         if not command or start > command.end + 2 * settings.talk_memory:
             return False
-        return bool(self.lane.environment.level < command.level - settings.misjudged)
+        return bool(self.lane.environment.level < command.level - settings.far_below)
 
     def _nearness(self, start: int) -> float:
         """In time and level. Talk that is fainter than a command by 15 dB is only background to it."""

@@ -55,6 +55,10 @@ def test_a_rejection_says_what_was_heard_instead():
     ]  # fmt: skip
 
 
+def test_two_spellings_of_one_sentence_are_no_rivals():
+    assert texts(Recognizer(["lights on", "light's on"]), scene(0.5, "lights on", 1)) in (["lights on"], ["light's on"])
+
+
 def test_the_open_vocabulary_has_plain_words_of_books_and_of_commands(model):
     words = model.open_vocabulary.words
     assert {"the", "window", "unlock", "timer"} <= set(words) and all(

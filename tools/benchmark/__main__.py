@@ -12,6 +12,7 @@ from tools.benchmark.jobs import Jobs
 
 SECTIONS = {
     "targets": library.targets,
+    "wake": library.wake_words,
     "chunks": library.chunks,
     "presets": library.presets,
     "interfaces": servers.interfaces,

@@ -12,27 +12,34 @@ from rtasr.storage import require
 from tools.benchmark.jobs import KEYWORDS, PHRASES, Jobs
 from tools.cross import Pi
 from tools.report import print_table
+from tools.scenes import in_noise, pcm
 
 SECONDS = 6
 A53_INSTRUCTIONS = 1.2e9 * 0.5  # a second: 1.2 GHz, and a guess of two cycles each, as it runs in order
 # The call to getppid marks each end of what is counted.
 GUEST = """
-import os, pathlib, numpy, rtasr
+import os, numpy, rtasr
 from rtasr.ext.simd.kernels import KERNELS
 assert KERNELS == "neon"
+def count(recognizer, samples):
+    os.getppid()
+    events = [event for chunk in samples.reshape(-1, 320) for event in recognizer.feed(chunk)]
+    os.getppid()
+    return events
+
 for target, options in {cases}:
     recognizer = rtasr.Recognizer(rtasr.Keywords(target) if options.pop("spot", 0) else target, **options)
     for samples in numpy.load({audio!r}):
         recognizer.reset()
-        os.getppid()
-        for chunk in samples.reshape(-1, 320):
-            recognizer.feed(chunk)
-        os.getppid()
+        count(recognizer, samples)
+recognizer, (command, quiet) = rtasr.Recognizer({phrases}), numpy.load({command!r}).values()
+for _ in range(2):  # the first also unpacks the open vocabulary
+    recognizer.reset()
+    recognizer.feed(command)
+    assert count(recognizer, quiet)[-1].kind == "final"
 """
 CASES = {
     "10 phrases": (PHRASES, {}),
-    "10 phrases, small preset": (PHRASES, {"preset": "small"}),
-    "10 phrases, en-neural": (PHRASES, {"model": "en-neural"}),
     "4 keywords": (KEYWORDS, {"spot": True}),
 }
 
@@ -61,10 +68,16 @@ def instructions(jobs: Jobs) -> None:
     pi.install(pi.build())
     kinds = ("quiet", "commands", "talk")
     np.save(audio := jobs.folder / "audio.npy", [jobs.audio[kind][: SECONDS * RATE] for kind in kinds])
-    guest = GUEST.format(cases=list(CASES.values()), audio=str(audio))
+    long = max(jobs.synthetic, key=lambda clip: len(clip.samples))
+    samples = pcm(in_noise([long], [jobs.audio["quiet"].astype("f4")], 20)[0].samples)
+    np.savez(command := jobs.folder / "command.npz", samples[:-RATE], samples[-RATE:])
+    guest = GUEST.format(cases=[*CASES.values()], audio=str(audio), phrases=[*PHRASES, long.text], command=str(command))
     with subprocess.Popen([*pi.python("-d", "in_asm,exec,nochain,strace"), "-c", guest], stderr=subprocess.PIPE) as run:
-        rates = [count / SECONDS for count in counted(run.stderr or ())]
+        counts = list(counted(run.stderr or ()))
     require(not run.returncode, "the emulated Python failed")
-    cells = [f"{rate / 1e6:.1f} ({100 * rate / A53_INSTRUCTIONS:.1f}%)" for rate in rates]
+    cells = [f"{count / SECONDS / 1e6:.1f} ({100 * count / SECONDS / A53_INSTRUCTIONS:.1f}%)" for count in counts]
     rows = [[name, *cells[len(kinds) * number :][: len(kinds)]] for number, name in enumerate(CASES)]
     print_table(["Million instructions a second (estimated Cortex-A53 load)", *kinds], rows)
+    decisions = [[count / 1e6, round(1000 * count / A53_INSTRUCTIONS)] for count in counts[-2:]]
+    header = [f"The decision on a {len(long.samples) / RATE:.1f} s command", "Million instructions", "Estimated ms"]
+    print_table(header, [["The first", *decisions[0]], ["A later one", *decisions[1]]])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rtasr import Recognizer
+from rtasr import Keywords, Recognizer
 from rtasr.audio.samples import RATE, resample
 from rtasr.storage import Array
 from tools import peer
@@ -16,6 +16,7 @@ from tools.report import print_table
 from tools.scenes import finals, pcm
 
 PEER_SECONDS = {"10,000 phrases": 15, "dictation": 15}  # of each audio, for both: it is slow at these
+WAKE_WORDS = ["alexa", "hey jarvis", "okay nabu"]  # that microWakeWord has models of
 
 
 def cpu(listen: Callable[[Array], Any], samples: Array, rate: int = RATE) -> float:
@@ -42,6 +43,15 @@ def targets(jobs: Jobs) -> None:
         yield list(row("1,200 templates", jobs.templates(1200)))
 
     print_table(["CPU (PocketSphinx's)", *jobs.audio], rows())
+
+
+def wake_words(jobs: Jobs) -> None:
+    def row(word: str) -> Iterator[str]:
+        ours, other = partial(finals, Recognizer(Keywords([word]))), peer.wake_word_listener(word)
+        yield word
+        yield from (f"{cpu(ours, samples):.2f} ({cpu(other, samples):.2f})" for samples in jobs.audio.values())
+
+    print_table(["CPU (microWakeWord's)", *jobs.audio], (list(row(word)) for word in WAKE_WORDS))
 
 
 def chunks(jobs: Jobs) -> None:
