@@ -35,6 +35,13 @@ class Compiled(NamedTuple):
     automaton: WordAutomaton
     ngrams: Ngrams | None = None
 
+    def most_words(self, limit: int) -> int:
+        """No sentence has more, up to the limit: a path that never turns back has fewer arcs than there are states."""
+        arcs = self.automaton.arcs
+        if len(arcs) > limit or any(target <= state for state, own in enumerate(arcs) for _, target, _ in own):
+            return limit
+        return len(arcs) - 1
+
     def can_go_on(self, said: list[int], skipped: Container[str]) -> bool:
         """Whether a sentence has a longer one that adds more than words which mean nothing."""
         arcs, states = self.automaton.arcs, {0}

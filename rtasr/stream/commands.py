@@ -23,7 +23,7 @@ from rtasr.stream.pending import PLAUSIBLE, Pending
 # The first pass's shares of the model's beam and `max_active`, and the HMMs that it keeps in any case.
 WIDE = 1.0, 0.7, 100  # it must find the end and the channel
 NARROW = 0.75, 0.35, 50  # with a network to follow, only the end
-WORD_FRAMES = 40
+WORD_FRAMES, LONG_SENTENCE = 40, 50  # a word takes about so long, and so many fill an utterance
 
 
 class CommandListener(Listener):
@@ -51,8 +51,7 @@ class CommandListener(Listener):
         early = any(word.lower() in skipped for word in target.words)
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
         self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
-        if not target.ngrams:  # a sentence with no loop has fewer words than its automaton has states
-            self.watcher.longest = WORD_FRAMES * max(1, len(target.automaton.arcs) - 1)
+        self.watcher.longest = 0 if target.ngrams else WORD_FRAMES * target.most_words(LONG_SENTENCE)
         self.reset()
 
     def reset(self) -> None:

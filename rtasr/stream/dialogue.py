@@ -130,6 +130,8 @@ class Dialogue:
             else:
                 event.kind, event.reason, event.doubt = "rejected", self._reason(verdict), verdict.doubt
                 event.intent, event.slots = None, {}
+                event.start = min(event.start, listener.seconds(verdict.first))  # its words may be only a part
+                event.end = max(event.end, listener.seconds(verdict.end))
             events.append(self._after_wake(event))
             self._rest(end, now, listener.spots)
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from rtasr import Recognizer
+from rtasr import Grammar, Recognizer
 from rtasr.audio.manifest import read_corpus
+from rtasr.language.compiled import compile_target
 from tests.helpers import PHRASES, RATE, SPEECH, hear, said, scene, texts
 
 
@@ -21,7 +22,7 @@ def test_hopeless_talk_is_searched_only_at_its_start_and_is_one_rejection(talk):
     events = hear(recognizer, scene(0.5, talk, 1), kinds=["final", "rejected"])
     commands = recognizer.dialogue.commands
     assert [(event.kind, event.reason) for event in events] == [("rejected", "no match")]
-    assert len(events[0].audio) >= len(talk)
+    assert (events[0].start, events[0].end) == pytest.approx((0.5, 12.5), abs=0.2) and len(events[0].audio) >= len(talk)
     assert commands.watcher.search.steps < 800 and commands.judge.search.steps == 0
 
 
@@ -36,3 +37,8 @@ def test_a_nearer_voice_breaks_into_hopeless_talk(talk, text):
     heard = scene(0.5, talk / 10, 1)
     heard[7 * RATE :][: len(said(text))] += said(text)
     assert texts(Recognizer(PHRASES), heard) == ["open the door"]
+
+
+@pytest.mark.parametrize(("target", "most"), [(Grammar(["go", "stop"]), 1), (Grammar.loop(["go", "stop"]), 50)])
+def test_a_loop_may_fill_an_utterance_and_a_word_may_not(model, target, most):
+    assert compile_target(target, model, None).most_words(50) == most

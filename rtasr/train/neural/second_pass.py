@@ -54,8 +54,8 @@ SETTINGS = SearchSettings(
 @dataclass(frozen=True)
 class Plan:
     epochs: float = 6
-    sequence_share: float = 0.2  # of the training, at its end
-    decay_share: float = 0.5  # in which the rate falls to nothing
+    sequence_share: float = 0.3  # of the training, at its end
+    decay_share: float = 0.9  # in which the rate falls to nothing; at a steady rate the loss soon stalls
     rate: float = 3e-3
     seed: int = 0  # a run that carries on from a model needs a new one, to get new examples
     shape: Shape = field(default_factory=Shape)  # of a network that starts afresh
@@ -120,7 +120,7 @@ def _updates(
     Each batch has a thread, since these matrices are too small to share among cores.
     """
     threads = min(jobs, TOGETHER) if device == "cpu" else 1
-    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=[jobs // threads]) as pool:
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(jobs // threads,)) as pool:
         group, count = list(islice(coming, TOGETHER)), 0
         while group:
             for batch in group:
