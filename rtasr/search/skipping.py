@@ -30,6 +30,7 @@ BEAM, MAX_ACTIVE = 110, 70  # of their search
 class Excuse(NamedTuple):
     start: int  # frames
     costs: Array  # of each
+    repeat: bool = False  # of the command
 
     @property
     def end(self) -> int:
@@ -81,5 +82,5 @@ def repeats(searcher: Searcher, search: Viterbi, window: range) -> list[Excuse]:
         if last and [span[0] for span in spans] == last:
             start, end = window.start + spans[0][1], window.start + spans[-1][2]
             if (costs := searcher.scorer.path_costs(path, window.start, start, end)).sum() < 0:
-                found.append(Excuse(start, costs))
+                found.append(Excuse(start, costs, True))
     return sorted(found, key=lambda one: one.costs.sum())[1:]

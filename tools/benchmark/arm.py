@@ -33,10 +33,8 @@ for target, options in {cases}:
         recognizer.reset()
         count(recognizer, samples)
 recognizer, (command, quiet) = rtasr.Recognizer({phrases}), numpy.load({command!r}).values()
-for _ in range(2):  # the first also unpacks the open vocabulary
-    recognizer.reset()
-    recognizer.feed(command)
-    assert count(recognizer, quiet)[-1].kind == "final"
+recognizer.feed(command)
+assert count(recognizer, quiet)[-1].kind == "final"
 """
 CASES = {
     "10 phrases": (PHRASES, {}),
@@ -78,6 +76,5 @@ def instructions(jobs: Jobs) -> None:
     cells = [f"{count / SECONDS / 1e6:.1f} ({100 * count / SECONDS / A53_INSTRUCTIONS:.1f}%)" for count in counts]
     rows = [[name, *cells[len(kinds) * number :][: len(kinds)]] for number, name in enumerate(CASES)]
     print_table(["Million instructions a second (estimated Cortex-A53 load)", *kinds], rows)
-    decisions = [[count / 1e6, round(1000 * count / A53_INSTRUCTIONS)] for count in counts[-2:]]
-    header = [f"The decision on a {len(long.samples) / RATE:.1f} s command", "Million instructions", "Estimated ms"]
-    print_table(header, [["The first", *decisions[0]], ["A later one", *decisions[1]]])
+    header = ["The decision on a command of, s", "Million instructions", "Estimated ms"]
+    print_table(header, [[len(long.samples) / RATE, counts[-1] / 1e6, round(1000 * counts[-1] / A53_INSTRUCTIONS)]])

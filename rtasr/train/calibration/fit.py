@@ -40,8 +40,11 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
 def with_confidence(model: Model, trials: Trials) -> Model:
     """Of its last pass."""
     prior = Confidence.exact()
-    command, word = fit_confidence(trials.commands, prior.command), fit_confidence(trials.words, prior.word)
-    keyword = fit_confidence(trials.keywords, prior.keyword, weights=_balanced_by_length(trials.keywords))
+    # A long near miss is often hopeless, and so leaves no outcome. Left so, length alone would earn belief.
+    command = fit_confidence(trials.commands, prior.command, weights=_wrong_weights(trials.commands, 1).clip(1))
+    # Short keywords raise far more false candidates. Left so, the fit would simply never believe a short one.
+    keyword = fit_confidence(trials.keywords, prior.keyword, weights=_wrong_weights(trials.keywords, 10).clip(0, 1))
+    word = fit_confidence(trials.words, prior.word)
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)
     for name, outcomes, judge in (("commands", trials.commands, command), ("keywords", trials.keywords, keyword)):
@@ -54,12 +57,12 @@ def with_confidence(model: Model, trials: Trials) -> Model:
     return replace(model, confidence=Confidence(model.confidence.phones, command, keyword, word))
 
 
-def _balanced_by_length(outcomes: Sequence[Outcome]) -> Array:
-    """Short keywords raise far more false candidates. Left so, the fit would simply never believe a short one."""
+def _wrong_weights(outcomes: Sequence[Outcome], times: float) -> Array:
+    """With which the wrong outcomes of each length weigh so many times as much as the right ones."""
     lengths = np.unique([round(3 * one.evidence["length"]) for one in outcomes], return_inverse=True)[1]
     right = np.array([one.right for one in outcomes], bool)
     hits, others = np.bincount(lengths, right), np.bincount(lengths, ~right)
-    return np.where(right, 1, np.minimum(1, 10 * (hits + 1) / (others + 1))[lengths])
+    return np.where(right, 1, (times * (hits + 1) / (others + 1))[lengths])
 
 
 def _at_false_rate(judge: Logistic, trials: Trials) -> Logistic:
