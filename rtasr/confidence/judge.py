@@ -29,7 +29,6 @@ DRAWN_OUT, LEAST_TWICE = 15, 45  # frames of speech, for each phone and in all, 
 HOPELESS_REGRET = 3.0  # beyond it, no time is spent on what the readings mean
 ASTRAY_REGRET = 2.5
 MOST_PAUSES = 2  # after which a command is sought; the last may be a hesitation in it
-SKIP_REGRET, SKIP_SHARPNESS = 1.35, 5  # a skipped word is as likely another with so much regret outside the command
 MOST_MARGIN = 80  # nats
 TIE = 4  # nats; a smaller margin is no better than chance
 TOO_CLOSE = 15
@@ -41,7 +40,7 @@ class Reading(NamedTuple):
     unfinished: bool  # it is a good start of a sentence, but no more
     evidence: Evidence | None = None  # of exactness; None if it is hopeless, or the model has no open vocabulary
     doubt: Doubt | None = None
-    posterior: float = 1.0  # against the nearest listed rival, and against a skipped word being another
+    posterior: float = 1.0  # against the nearest listed rival
     ambiguous: bool = False
     excuses: Sequence[Excuse] = ()  # where words were skipped
     skipped: bool = False  # all of it was courtesy or hesitation
@@ -86,7 +85,8 @@ class Judge:
         words, left = reading.candidates[0].words if reading.candidates else [], np.count_nonzero(speech & ~spoken)
         unsure = len(window) < BRIEF and min([word.worst for word in words], default=-inf) < SURE_PHONE
         excuses: list[Excuse] = []
-        if (unsure or left >= LEAST_LEFT) and self._skip_search:
+        wildcard = not all(word.phones for word in words)  # which leaves nothing over, whatever was said
+        if (unsure or wildcard or left >= LEAST_LEFT) and self._skip_search:
             if excuses := skipping.skippable(self.searcher, self._skip_search, window, speech):
                 reading, spoken = self._search(window, speech, excuses, insist)
             if excuses and not insist and self._all_skipped(excuses, reading.candidates, window, speech):
@@ -156,8 +156,6 @@ class Judge:
         margin = min(rival.cost - best.cost, MOST_MARGIN) if rival else MOST_MARGIN
         facts |= comparison.evidence | {"margin": log1p(margin / 4) - 3, "earlier speech": float(speech[:since].any())}
         posterior = 1 / (1 + exp((TIE - margin) / TIE)) if rival else 1.0
-        if not all(one.repeat for one in reading.excuses):  # "don't" is not far from "thanks"
-            posterior = min(posterior, 1 / (1 + exp(SKIP_SHARPNESS * (facts["regret outside"] - SKIP_REGRET))))
         doubt = regret.doubt(comparison, self.target.words, best.words)
         if ambiguous := bool(rival and margin < TOO_CLOSE and facts["loose regret"] < 1):
             assert rival

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtasr.acoustic.model import Model
+from rtasr.confidence.evidence import HeardWord
 from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.language.compiler import Costs, WordAutomaton, compile_graph
@@ -23,6 +24,7 @@ ENTRY_COST = 12  # nats, of each skipped phrase
 HANDICAP = 0.5  # nats a frame, so that the grammar's own words win
 # "Um" is much like the "un" of "unlock", so a phrase of so few phones must be drawn out, or be followed by a pause.
 SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 7.5, 3  # phones; frames for each and one more; frames
+WORST_PHONE = -2.9  # a score; every phone must have been heard, since "don't" as a whole fits "thanks" fairly well
 MOST_SHARED = 0.3  # of a skipped phrase's frames, with the grammar's words
 BEAM, MAX_ACTIVE = 110, 70  # of their search
 
@@ -30,7 +32,6 @@ BEAM, MAX_ACTIVE = 110, 70  # of their search
 class Excuse(NamedTuple):
     start: int  # frames
     costs: Array  # of each
-    repeat: bool = False  # of the command
 
     @property
     def end(self) -> int:
@@ -58,11 +59,11 @@ def skippable(searcher: Searcher, search: Viterbi, window: range, speech: Array)
     with searcher.filler_cost(0):
         search.search(window.start, window.stop)
         path, found = search.leading_path(), []
-        for _, start, end, phones in word_spans(path):
-            paused = not speech[end : end + 2 * PAUSE].sum() > PAUSE
-            if phones > SHORT_PHONES or end - start >= DRAWN_OUT * (phones + 1) or paused:
-                first = window.start + start
-                found.append(Excuse(first, scorer.path_costs(path, window.start, first, window.start + end)))
+        for word in map(HeardWord._make, searcher.verifier.words(searcher.environment, window.start, path, {})):
+            after = speech[word.end - window.start :][: 2 * PAUSE]
+            drawn_out = word.end - word.start >= DRAWN_OUT * (word.phones + 1)
+            if word.worst > WORST_PHONE and (word.phones > SHORT_PHONES or drawn_out or after.sum() <= PAUSE):
+                found.append(Excuse(word.start, scorer.path_costs(path, window.start, word.start, word.end)))
         return found
 
 
@@ -82,5 +83,5 @@ def repeats(searcher: Searcher, search: Viterbi, window: range) -> list[Excuse]:
         if last and [span[0] for span in spans] == last:
             start, end = window.start + spans[0][1], window.start + spans[-1][2]
             if (costs := searcher.scorer.path_costs(path, window.start, start, end)).sum() < 0:
-                found.append(Excuse(start, costs, True))
+                found.append(Excuse(start, costs))
     return sorted(found, key=lambda one: one.costs.sum())[1:]

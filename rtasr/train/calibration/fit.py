@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 # At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
 # that people choose to wake a device with raise under half as many.
 FALSE_PER_KEYWORD_HOUR = 0.42
+LEAST_WRONG = 0.7  # wrong commands for each right one, at any length
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
@@ -41,7 +42,8 @@ def with_confidence(model: Model, trials: Trials) -> Model:
     """Of its last pass."""
     prior = Confidence.exact()
     # A long near miss is often hopeless, and so leaves no outcome. Left so, length alone would earn belief.
-    command = fit_confidence(trials.commands, prior.command, weights=_wrong_weights(trials.commands, 1).clip(1))
+    weights = _wrong_weights(trials.commands, LEAST_WRONG).clip(1)
+    command = fit_confidence(trials.commands, prior.command, weights=weights)
     # Short keywords raise far more false candidates. Left so, the fit would simply never believe a short one.
     keyword = fit_confidence(trials.keywords, prior.keyword, weights=_wrong_weights(trials.keywords, 10).clip(0, 1))
     word = fit_confidence(trials.words, prior.word)
