@@ -20,7 +20,7 @@ from rtasr.train.corpus.workspace import Workspace
 log = logging.getLogger(__name__)
 # At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
 # that people choose to wake a device with raise under half as many.
-FALSE_PER_KEYWORD_HOUR = 0.42
+FALSE_PER_KEYWORD_HOUR = 0.55
 LEAST_WRONG = 0.7  # wrong commands for each right one, at any length
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
@@ -32,7 +32,7 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
         return model
-    jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(2)]
+    jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(3)]
     return with_confidence(
         model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions, unreliable))
     )
