@@ -33,7 +33,9 @@ MOST_TESTED = 6  # words of each side
 # Added to the fit, and chosen on the Arabic words of docs/accuracy.md. The corpus's takes vary too much for the fit to
 # learn that the teacher's own voice must match more closely than another's.
 TUNING = Logistic(
-    ["voice distortion", "cepstral distance", "worst stretch", "spread", "margin"], [7, -2, -4, 4, 2], -0.35
+    ["voice distortion", "voice by choice", "cepstral distance", "worst stretch", "spread", "margin"],
+    [4, 0.85, -2, -4, 4, 2],
+    -0.35,
 )
 BACKWARDS_SHARE = 0.5  # of the teachers: the network was trained on these very words, but a taught word is new to it
 

@@ -22,6 +22,7 @@ from rtasr.storage import Array
 ALTERNATIVES = 5
 UNFINISHED = 20  # nats by which the start of a sentence must beat every whole one
 HOPELESS_SPEECH, HOPELESS_RATIO = 120, 0.4  # frames left over, and nats a frame; no open search is spent beyond them
+HOPELESS_SCORE = -2.4  # the mean of a sentence's phones; music can be read as one that fits so badly
 BRIEF, LEAST_LEFT = 85, 6  # frames; words to skip are sought in so short a window, or with so much speech left over
 SURE_PHONE = -0.5  # a score; if none is worse, a brief word was no "um"
 SURE_RATIO, SURE_LEFT = 2, 2  # with so many nats a frame too, and so few left over, no open search is needed
@@ -132,7 +133,9 @@ class Judge:
     def _weigh(self, reading: Reading, window: range, speech: Array, spoken: Array, insist: bool) -> Reading:
         searcher, (best, *others), origin = self.searcher, reading.candidates, window.start
         first, facts = best.words[0].start - origin, evidence.acoustic_evidence(best.words, searcher.environment)
-        if not insist and facts["ratio"] < HOPELESS_RATIO:
+        if not insist and (
+            facts["ratio"] < HOPELESS_RATIO or (facts["length"] > 0 and facts["score"] < HOPELESS_SCORE)
+        ):
             return reading
         levels = searcher.environment.frames.levels(origin, window.stop)
         near = nearness(levels, spoken)

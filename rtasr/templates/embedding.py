@@ -144,4 +144,7 @@ class NetworkComparison:
             "cepstral odds": _cepstral_odds(second, word),
             "voice distortion": log(max(self.cepstral.distortion(range(start, stop)), 0.03) / 0.2),
         }
+        facts["voice by choice"] = (
+            facts["voice distortion"] * facts["choice"]
+        )  # beaten rivals vouch for a strange voice
         return Match(words, float(along.mean()), gaps, start, stop, facts)
