@@ -21,7 +21,7 @@ from rtasr.ext.simd.kernels import padded, zeros
 cdef enum:
     PIECE = 2048            # input samples taken at a time
 LEAST_TAPS, OUTPUT_TAPS = 128, 42  # the filter's least length, in input and in output samples
-MOST_PHASES = 1024          # an odd rate takes the one before
+MOST_PHASES = 1024          # for an input or an output sample, whichever is longer; an odd rate takes the one before
 KAISER_BETA = 10            # about 100 dB, since pre-emphasis lifts the images of a narrow band by 30
 CUTOFF = 0.97               # of the lower Nyquist frequency
 cdef object empty = np.empty, FLOAT = np.dtype(np.float32)
@@ -42,7 +42,7 @@ cdef class Resampler:
         down, up = round(1000 * rate), round(1000 * to)
         self.down, self.up = down // gcd(down, up), up // gcd(down, up)
         self.taps = padded(max(LEAST_TAPS, OUTPUT_TAPS * down // up), 2 * BLOCK)
-        self.phases = min(self.up, MOST_PHASES)
+        self.phases = min(self.up, MOST_PHASES, MOST_PHASES * up // down)
         times = np.arange(1 - self.taps // 2, 1 + self.taps // 2) - np.arange(self.phases)[:, None] / self.phases
         window = np.i0(KAISER_BETA * np.sqrt(1 - (2 * times / self.taps) ** 2))
         filters = np.sinc(times * CUTOFF * min(1, to / rate)) * window
