@@ -32,4 +32,5 @@ cdef class Network:
     cdef void clear(self) noexcept nogil
     cdef const float *step(self, const float *inputs) noexcept nogil
 
+cdef (float, float) exponentiate(float *values, int count) noexcept nogil
 cdef float log_sum_exp(const float *values, int count, float *scratch) noexcept nogil

@@ -161,26 +161,33 @@ cdef inline void sigmoid(float *values, int count) noexcept nogil:
         values[j] /= 1 + values[j]
 
 
-cdef float log_sum_exp(const float *values, int count, float *scratch) noexcept nogil:
-    """`scratch` needs room for whole vectors."""
+cdef (float, float) exponentiate(float *values, int count) noexcept nogil:
+    """Sets x = exp(x - max x), and returns that maximum and the new sum. It needs room for whole vectors."""
     cdef float lanes[BLOCK]
     cdef float top = -1e30, total = 0
     cdef int i, j, whole = (count + BLOCK - 1) // BLOCK
-    memcpy(scratch, values, count * sizeof(float))
     for j in range(count, whole * BLOCK):
-        scratch[j] = top
-    memcpy(lanes, scratch, sizeof(lanes))
+        values[j] = top
+    memcpy(lanes, values, sizeof(lanes))
     for i in range(whole):
         for j in range(BLOCK):
-            lanes[j] = max(lanes[j], scratch[i * BLOCK + j])
+            lanes[j] = max(lanes[j], values[i * BLOCK + j])
     for j in range(BLOCK):
         top, lanes[j] = max(top, lanes[j]), 0
     for j in range(whole * BLOCK):
-        scratch[j] -= top
-    simd.exp(scratch, whole * BLOCK)
+        values[j] -= top
+    simd.exp(values, whole * BLOCK)
     for i in range(whole):
         for j in range(BLOCK):
-            lanes[j] += scratch[i * BLOCK + j]
+            lanes[j] += values[i * BLOCK + j]
     for j in range(BLOCK):
         total += lanes[j]
+    return top, total
+
+
+cdef float log_sum_exp(const float *values, int count, float *scratch) noexcept nogil:
+    """`scratch` needs room for whole vectors."""
+    cdef float top, total
+    memcpy(scratch, values, count * sizeof(float))
+    top, total = exponentiate(scratch, count)
     return top + logf(total)

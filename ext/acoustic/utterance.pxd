@@ -8,7 +8,7 @@ from rtasr.ext.acoustic.scorer cimport Scorer
 @cython.final
 cdef class UtteranceScorer(Scorer):
     cdef Dense stem, head
-    cdef list blocks
+    cdef list stages
     cdef const float[::1] log_priors
     cdef float[:, ::1] outputs      # (steps, pdfs); the filler's column is the log sum of all speech
     cdef int64_t origin             # the frame at which the first step starts

@@ -1,13 +1,13 @@
 """Scores pdfs with a network that has heard the whole utterance: log posterior less log prior."""
 
 cimport cython
-from libc.math cimport sqrtf
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from rtasr.ext.acoustic.network cimport log_sum_exp
 from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE
-from rtasr.ext.simd.kernels cimport BLOCK, MAX_INPUTS
+from rtasr.ext.acoustic.stages cimport Stage, normed
+from rtasr.ext.simd.kernels cimport BLOCK
 
 import numpy as np
 
@@ -62,49 +62,18 @@ cdef void add_mean(float[:, :, ::1] rows, const Py_ssize_t[::1] frames, int plac
         memcpy(&rows[i, place, 0], mean, rows.shape[2] * sizeof(float))
 
 
-cdef void filtered(const float[:, ::1] values, const float[:, ::1] filters, float[:, ::1] out) noexcept nogil:
-    """out[t] = norm(sum_k filters[k] values[t + k - taps // 2]), where norm(x) = (x - mean x) / sqrt(var x + 1e-5)."""
-    cdef float sums[MAX_INPUTS]
-    cdef float lanes[2][BLOCK]
-    cdef Py_ssize_t step, tap, i, j, reach = filters.shape[0] // 2, channels = values.shape[1]
-    cdef const float *row
-    cdef const float *weights
-    cdef float *to
-    cdef float mean, square, gain
-    for step in range(values.shape[0]):
-        for i in range(channels):
-            sums[i] = 0
-        for tap in range(max(0, reach - step), min(filters.shape[0], values.shape[0] + reach - step)):
-            row, weights = &values[step + tap - reach, 0], &filters[tap, 0]
-            for i in range(channels):
-                sums[i] += row[i] * weights[i]
-        for j in range(BLOCK):
-            lanes[0][j] = lanes[1][j] = 0
-        for i in range(channels // BLOCK):  # by lanes, so that the sums can use vectors
-            for j in range(BLOCK):
-                lanes[0][j] += sums[i * BLOCK + j]
-                lanes[1][j] += sums[i * BLOCK + j] * sums[i * BLOCK + j]
-        mean = square = 0
-        for j in range(BLOCK):
-            mean, square = mean + lanes[0][j], square + lanes[1][j]
-        mean /= channels
-        gain, to = 1 / sqrtf(max(square / channels - mean * mean, 0) + <float>1e-5), &out[step, 0]
-        for i in range(channels):
-            to[i] = (sums[i] - mean) * gain
-
-
 @cython.final
 cdef class UtteranceScorer(Scorer):
-    """`blocks` are (filters, widen, shrink); rtasr/acoustic/utterance.py has the equations."""
-
-    def __init__(self, Dense stem not None, list blocks not None, Dense head not None, log_priors, stay):
+    def __init__(self, Dense stem not None, list stages not None, Dense head not None, log_priors, stay):
         Scorer.__init__(self, stay, STEP, 0)
         cdef int channels = stem.outputs
-        if channels % BLOCK or head.inputs != channels or not 2 < self.pdfs == head.outputs == len(log_priors) or any(
-                (filters.shape[1], widen.inputs, shrink.inputs, shrink.outputs)
-                != (channels, channels, widen.outputs, channels) for filters, widen, shrink in blocks):
+        cdef Stage stage
+        cdef bint fits = not channels % BLOCK and head.inputs == channels
+        for stage in stages:
+            fits &= stage.channels == channels and stage.inputs in (0, stem.inputs)
+        if not (fits and 2 < self.pdfs == head.outputs == len(log_priors)):
             raise ValueError("the second pass's network does not fit the rest of the model")
-        self.stem, self.blocks, self.head, self.log_priors = stem, blocks, head, log_priors
+        self.stem, self.stages, self.head, self.log_priors = stem, stages, head, log_priors
         self.offsets = log_priors + np.asarray(self.stay)
         self.forget()
 
@@ -121,28 +90,26 @@ cdef class UtteranceScorer(Scorer):
         cdef int step, steps = inputs.shape[0], channels = self.stem.outputs
         if inputs.shape[1] != self.stem.inputs or not steps or origin % STEP:
             raise ValueError("these are not the network's inputs")
-        cdef float[:, ::1] values = np.empty((steps, channels), np.float32), mixed = np.empty_like(values), hidden
-        cdef const float[:, ::1] filters
-        cdef Dense widen, shrink
+        cdef Stage stage
+        cdef Py_ssize_t room = self.pdfs + BLOCK
+        for stage in self.stages:
+            room = max(room, stage.room(steps))
+        cdef float[::1] scratch = np.empty(room, np.float32)
+        cdef float[:, ::1] values = np.empty((steps, channels), np.float32)
+        cdef float[:, ::1] outputs = np.empty((steps, self.head.width), np.float32)
         with nogil:
             self.stem.apply(&inputs[0, 0], inputs.shape[1], steps, &values[0, 0], channels, False, False)
-        for filters, widen, shrink in self.blocks:
-            hidden = np.empty((steps, widen.width), np.float32)
+        for stage in self.stages:
             with nogil:
-                filtered(values, filters, mixed)
-                widen.apply(&mixed[0, 0], channels, steps, &hidden[0, 0], widen.width, True, False)
-                shrink.apply(&hidden[0, 0], widen.width, steps, &values[0, 0], channels, False, True)
-        cdef float[:, ::1] outputs = np.empty((steps, self.head.width), np.float32)
-        cdef float[::1] scratch = np.empty(self.pdfs + BLOCK, np.float32)
-        filters = np.ones((1, channels), np.float32)
+                stage.apply(inputs, values, &scratch[0])
         with nogil:
-            filtered(values, filters, mixed)
-            self.head.apply(&mixed[0, 0], channels, steps, &outputs[0, 0], self.head.width, False, False)
+            normed(values, &values[0, 0])
+            self.head.apply(&values[0, 0], channels, steps, &outputs[0, 0], self.head.width, False, False)
             for step in range(steps):
                 outputs[step, GARBAGE] = log_sum_exp(&outputs[step, GARBAGE + 1], self.pdfs - GARBAGE - 1, &scratch[0])
         self.outputs, self.origin = outputs, origin
         self.discard()
-        return np.asarray(mixed)
+        return values.base
 
     cdef inline const float *row(self, int64_t frame) noexcept nogil:
         return &self.outputs[max(0, min((frame - self.origin) // STEP, self.outputs.shape[0] - 1)), 0]

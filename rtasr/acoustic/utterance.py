@@ -1,19 +1,45 @@
 """The second pass's network, which hears an utterance whole."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from rtasr.acoustic.layers import Layer
+from rtasr.ext.acoustic import stages
 from rtasr.ext.acoustic.utterance import UtteranceScorer
 from rtasr.storage import Array, array
 
 
 @dataclass(eq=False, repr=False)
+class Convolution:
+    """Two convolutions along frequency, whose weights serve every band, and so every pitch and length of throat.
+
+    x += project(relu(second(relu(first(patch) + places)))). A patch is eight bands of a step's spectra, at every
+    other band, and `second` reads three neighbouring places.
+    """
+
+    first: Layer
+    second: Layer
+    project: Layer
+    places: Array = array("f4", None, None)
+
+
+@dataclass(eq=False, repr=False)
+class Attention:
+    """x += merge(softmax(q k' / sqrt(size)) v) for each head, where [q, k, v] = split(norm(x))."""
+
+    split: Layer
+    merge: Layer
+    heads: int
+
+
+@dataclass(eq=False, repr=False)
 class Block:
-    """x += shrink(relu(widen(norm(filters * x)))), where * filters each channel in time, both ways."""
+    """After any attention, x += shrink(relu(widen(norm(filters * x)))). * filters each channel in time, both ways."""
 
     widen: Layer
     shrink: Layer
     filters: Array = array("f4", "filter taps", "channels")
+    attention: Attention | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -24,7 +50,14 @@ class UtteranceNetwork:
     blocks: list[Block]
     head: Layer
     log_priors: Array = array("f4", "pdfs")
+    convolution: Convolution | None = None
 
     def scorer(self, stay: Array) -> UtteranceScorer:
-        blocks = [(block.filters, block.widen.dense, block.shrink.dense) for block in self.blocks]
-        return UtteranceScorer(self.stem.dense, blocks, self.head.dense, self.log_priors, stay)
+        return UtteranceScorer(self.stem.dense, self._stages, self.head.dense, self.log_priors, stay)
+
+    @cached_property
+    def _stages(self) -> list[stages.Stage]:
+        found: list[stages.Stage] = [stages.Convolution(self.convolution)] if self.convolution else []
+        for block in self.blocks:
+            found += [*([stages.Attention(block.attention)] if block.attention else []), stages.FeedForward(block)]
+        return found

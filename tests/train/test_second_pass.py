@@ -34,7 +34,7 @@ def costs(model, network, inputs):
     return scorer.table(0, 3 * len(inputs))[::3] + np.log(model.stay) - network.log_priors
 
 
-@pytest.mark.parametrize("steps", [1, 5, 70])
+@pytest.mark.parametrize("steps", [1, 5, 70, 256])
 def test_the_shipped_network_scores_in_cython_as_in_pytorch(model, work, steps):
     torch = pytest.importorskip("torch")
     from rtasr.train.neural.utterance import Network
@@ -42,7 +42,7 @@ def test_the_shipped_network_scores_in_cython_as_in_pytorch(model, work, steps):
     shard, stored = work.shards[0], model.second_pass.network
     examples = make_examples((shard, work.utterances(shard)), model.features, model.tree, Conditions(), 0)
     inputs = np.concatenate([one.inputs for one in examples]).astype("f4")[:steps]
-    expected = -Network.of(stored)(torch.from_numpy(inputs), torch.ones(steps, 1)).detach().numpy()[:, 2:]
+    expected = -Network.of(stored)(torch.from_numpy(inputs)[None], torch.ones(1, steps)).detach().numpy()[0, :, 2:]
     errors = costs(model, stored, inputs)[:, 2:] - expected
     assert (
         errors - errors.mean(axis=1, keepdims=True)
@@ -69,10 +69,14 @@ def test_examples_in_a_batch_do_not_hear_each_other(model, work):
     from rtasr.train.neural.utterance import Network
 
     shard, network = work.shards[0], Network.of(model.second_pass.network)
-    examples = make_examples((shard, work.utterances(shard)), model.features, model.tree, Conditions(), 0)[:3]
-    (batch,), start, last = batches(examples, network.reach, None), len(examples[2].inputs) + network.reach, examples[1]
-    alone = network(torch.from_numpy(last.inputs).float(), torch.ones(len(last.inputs), 1))
-    assert torch.allclose(network(batch.inputs, batch.real)[start : start + len(alone)], alone, atol=1e-3)
+    examples = make_examples((shard, work.utterances(shard)), model.features, model.tree, Conditions(), 0)
+    batch = next(batches(examples, network.reach, None))
+    together, row = network(batch.inputs, batch.owners), int(batch.owners.diff().count_nonzero(1).argmax())
+    owners = batch.owners[row].unique()[1:]
+    assert len(owners) > 2
+    for own in batch.owners[row] == owners[:, None]:
+        alone = network(batch.inputs[row, own][None], torch.ones(1, own.sum()))
+        assert torch.allclose(together[row, own], alone[0], atol=1e-3)
 
 
 def test_training_learns_resumes_and_carries_on(model, work):
@@ -91,7 +95,7 @@ def test_training_learns_resumes_and_carries_on(model, work):
             )
         return np.mean(total)
 
-    plan, rounds = Plan(10, sequence_share=0.2, rate=0.02, shape=Shape(32, 48, 2, 3)), []
+    plan, rounds = Plan(10, sequence_share=0.2, rate=0.02, shape=Shape(32, 48, 2, 3, (1,), 1, 16)), []
     first = with_second_pass(replace(model, second_pass=None), work, plan, rounds.append)
     assert loss(first) < loss(rounds[0]) - 0.5
     assert loss(with_second_pass(replace(model, second_pass=None), work, plan, pytest.fail)) == loss(first)

@@ -2,10 +2,11 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from math import ceil
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from rtasr.acoustic.model import Model, SearchSettings, SecondPass
 from rtasr.acoustic.tree import GARBAGE, SILENCE
 from rtasr.confidence.classifier import Confidence
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
+from rtasr.ext.acoustic.stages import SPAN, SPECTRA
 from rtasr.storage import Array
 from rtasr.train.corpus.shards import Shard, map_shards
 from rtasr.train.corpus.workspace import Workspace
@@ -28,10 +30,11 @@ from rtasr.train.neural.scenes import Example, make_examples
 from rtasr.train.neural.utterance import Network, Shape
 
 log = logging.getLogger(__name__)
-CHUNKS, CHUNK = 32, 64  # a batch is one row of so many steps, which sequence training takes in chunks
+ROWS, ROW = 8, SPAN  # a batch has so many rows of so many steps; the few examples that are longer are left out
+CHUNK = 64  # steps, in which sequence training takes a row
 TOGETHER = 2  # batches to an update
 SHARDS_MIXED = 4  # in a round, after which there is a checkpoint
-PASSES = 3  # over each round's examples, with other masks; making them costs as much as one
+PASSES = 4  # rounds that each example serves in, with other masks; making it costs as much as one
 AVERAGING = 0.997  # of the weights, for each update
 WARM_UP = 0.6  # rounds
 MASKED_BANDS, MASKED_STEPS = 5, 2  # at most
@@ -62,27 +65,28 @@ class Plan:
 
 
 class Batch(NamedTuple):
-    inputs: Tensor  # (steps, size)
-    pdfs: Tensor  # (steps, frames)
-    real: Tensor  # (steps, 1): 0 in the gaps that keep examples from hearing each other
+    inputs: Tensor  # (rows, steps, size)
+    pdfs: Tensor  # (rows, steps, frames)
+    owners: Tensor  # (rows, steps): another number for each example, and 0 in the gaps that keep them apart
 
 
 def batches(examples: Sequence[Example], gap: int, random: np.random.Generator | None) -> Iterator[Batch]:
     """Examples end to end. With `random` they are shuffled and masked."""
-    steps, size = CHUNKS * CHUNK, examples[0].inputs.shape[1]
-    waiting = [one for one in examples if len(one.inputs) <= steps]
+    waiting, size = [one for one in examples if len(one.inputs) <= ROW], examples[0].inputs.shape[1]
     if random:
         random.shuffle(waiting)
     while waiting:
-        inputs, pdfs = np.zeros((steps, size), "f4"), np.full((steps, FRAMES_PER_STEP), SILENCE)
-        real, used = np.zeros((steps, 1), "f4"), 0
-        for place in reversed(range(max(0, len(waiting) - 80), len(waiting))):
-            if (end := used + len(waiting[place].inputs)) <= steps:
-                (inputs[used:end], pdfs[used:end]), real[used:end] = waiting.pop(place), 1
-                if random:
-                    _mask(inputs[used:end].reshape(end - used, FRAMES_PER_STEP + 2, -1), random)
-                used = end + gap
-        yield Batch(*map(torch.from_numpy, (inputs, pdfs, real)))
+        inputs, pdfs = np.zeros((ROWS, ROW, size), "f4"), np.full((ROWS, ROW, FRAMES_PER_STEP), SILENCE)
+        owners = np.zeros((ROWS, ROW), "i2")
+        for row in range(ROWS):
+            used = 0
+            for place in reversed(range(max(0, len(waiting) - 80), len(waiting))):
+                if (end := used + len(waiting[place].inputs)) <= ROW:
+                    (inputs[row, used:end], pdfs[row, used:end]), owners[row, used:end] = waiting.pop(place), end
+                    if random:
+                        _mask(inputs[row, used:end].reshape(end - used, SPECTRA, -1), random)
+                    used = end + gap
+        yield Batch(*map(torch.from_numpy, (inputs, pdfs, owners)))
 
 
 def _mask(spectra: Array, random: np.random.Generator) -> None:
@@ -102,14 +106,18 @@ def _average(means: Sequence[Tensor], values: Sequence[Tensor], count: Tensor | 
         mean.lerp_(value, max(1 - AVERAGING, 10 / (10 + int(count))))
 
 
+def _chunks(rows: Tensor) -> Tensor:
+    return rows.view(-1, CHUNK, rows.shape[2])
+
+
 def _learn(learner: Learner, batch: Batch, denominator: DenominatorGraph | None, device: str) -> None:
-    inputs, pdfs, real = (part.to(device) for part in batch)
+    inputs, pdfs, owners = (part.to(device) for part in batch)
     with half_precision(device):
-        outputs = learner.network(inputs, real)
-    heard = outputs.detach().clone()
-    heard[:, SILENCE] += 10 * (1 - real[:, 0])  # a sequence passes through a gap as silence
-    gradients = learner.gradients(heard.view(CHUNKS, CHUNK, -1), pdfs.view(CHUNKS, CHUNK, -1), denominator)
-    outputs.backward(gradients.flatten(0, 1).mul_((real / len(real)).to(outputs.dtype)))
+        outputs = learner.network(inputs, owners)
+    heard, real = outputs.detach(), owners > 0
+    heard[..., SILENCE] += 10 * ~real  # a sequence passes through a gap as silence
+    gradients = learner.gradients(_chunks(heard), _chunks(pdfs), denominator)
+    outputs.backward(gradients.view(outputs.shape).mul_((real / real.numel()).to(outputs.dtype)[..., None]))
 
 
 def _updates(
@@ -124,7 +132,7 @@ def _updates(
         group, count = list(islice(coming, TOGETHER)), 0
         while group:
             for batch in group:
-                learner.counts += np.bincount(batch.pdfs[batch.real[:, 0] > 0].ravel(), minlength=len(learner.counts))
+                learner.counts += np.bincount(batch.pdfs[batch.owners > 0].ravel(), minlength=len(learner.counts))
             running = [pool.submit(_learn, learner, batch, denominator, device) for batch in group]
             group = list(islice(coming, TOGETHER))
             for one in running:
@@ -137,10 +145,10 @@ def held_out_errors(network: nn.Module, tests: Sequence[Batch], device: str) -> 
     """Over the steps with speech: the cross-entropy, and the share whose best pdf is none of their frames'."""
     totals = np.zeros(3)
     for batch in tests:
-        inputs, pdfs, real = (part.to(device) for part in batch)
+        inputs, pdfs, owners = (part.to(device) for part in batch)
         with half_precision(device):
-            logs, speech = network(inputs, real).float().log_softmax(1), pdfs.any(1)
-        parts = -logs.gather(1, pdfs).mean(1), (logs.argmax(1)[:, None] != pdfs).all(1), speech
+            logs, speech = network(inputs, owners).float().log_softmax(2), pdfs.any(2)
+        parts = -logs.gather(2, pdfs).mean(2), (logs.argmax(2, keepdim=True) != pdfs).all(2), speech
         totals += [part[speech].sum().item() for part in parts]
     return totals[0] / max(totals[2], 1), totals[1] / max(totals[2], 1)
 
@@ -152,10 +160,10 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
     """
     torch.manual_seed(plan.seed)
     device, known, jobs = "cuda" if torch.cuda.is_available() else "cpu", model.second_pass, effective_n_jobs(None)
-    inputs, pdfs = (FRAMES_PER_STEP + 2) * model.features.bands, len(model.stay)
+    inputs, pdfs = SPECTRA * model.features.bands, len(model.stay)
     network = (Network.of(known.network) if known else Network(inputs, pdfs, plan.shape)).to(device)
     average = AveragedModel(network, multi_avg_fn=_average)
-    learner, gap = Learner(network, network.blocks.parameters(), pdfs, average), network.reach
+    learner, gap = Learner(network, network.hidden_weights, pdfs, average), network.reach
     if known:
         learner.counts = COUNTED * np.exp(known.network.log_priors, dtype=float)
         learner.counts[GARBAGE] = 1
@@ -182,16 +190,21 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
         )
 
     tests = list(batches(made(work.held_out[:1], 0)[::2], gap, None)) if work.held_out else []
+    recent = deque[list[Example]](maxlen=PASSES)
     with ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(made, order[done * mixed :][:mixed], 10_000 * plan.seed + done)
-        for number in range(done, rounds):
-            examples = coming.result()
+        first = max(0, done + 1 - PASSES) if done < rounds else done
+        coming = maker.submit(made, order[first * mixed :][:mixed], 10_000 * plan.seed + first)
+        for number in range(first, rounds):
+            recent.append(coming.result())
             if number + 1 < rounds:
                 coming = maker.submit(made, order[(number + 1) * mixed :][:mixed], 10_000 * plan.seed + number + 1)
-            total = PASSES * sum(len(one.inputs) + gap for one in examples) / CHUNKS / CHUNK
+            if number < done:
+                continue
+            examples = list(chain.from_iterable(islice(cycle(recent), PASSES)))
+            total = sum(len(one.inputs) + gap for one in examples) / ROWS / ROW
             sequences = denominator if number >= (1 - plan.sequence_share) * rounds else None
-            passes = (batches(examples, gap, np.random.default_rng([number, turn])) for turn in range(PASSES))
-            for count in _updates(learner, chain.from_iterable(passes), sequences, device, jobs):
+            shuffled = batches(examples, gap, np.random.default_rng([plan.seed, number]))
+            for count in _updates(learner, shuffled, sequences, device, jobs):
                 at = number + min(count / total, 1)
                 learner.update(plan.rate * min(at / WARM_UP + 0.02, 1, (1 - at / rounds) / plan.decay_share + 0.005))
                 average.update_parameters(network)

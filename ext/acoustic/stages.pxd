@@ -1,0 +1,9 @@
+cdef class Stage:
+    cdef readonly int channels
+    cdef int inputs     # of the network, if it reads those
+
+    cdef Py_ssize_t room(self, Py_ssize_t steps) noexcept
+    cdef void apply(self, const float[:, ::1] inputs, float[:, ::1] values, float *scratch) noexcept nogil
+
+
+cdef void normed(const float[:, ::1] values, float *out) noexcept nogil
