@@ -17,7 +17,7 @@ cdef struct Settings:   # those of rtasr/settings.py that the loops read, with t
     float voice_bias, evidence_step, evidence_needed, evidence_most
     int gate_lead, gate_delay, cold_start, bare_word, noise_before, noise_span, level_span, steady_span, young
     int least_speech, search_lead, least_listen, no_match_wait, half_word_wait, longest_utterance
-    int faint_wait, skim_wait, near_span, nearer_lead, peak_wait, keyword_wait, longest_keyword
+    int faint_wait, skim_wait, near_span, nearer_lead, peak_wait, keyword_wait, longest_keyword, clear_pause
 
 
 cdef class Watcher:

@@ -13,7 +13,12 @@ cdef float NEVER = 1e29
 # A keyword has no leeway left with so many frames of speech in the half second before it, or after it, or if it is so
 # many nats fainter than the talker.
 cdef float SPEECH_BEFORE = 32, SPEECH_AFTER = 10, FAINTER = 1.6
-cdef int LEAST_ALONE = 30, MOST_ALONE = 150  # frames
+# In frames.
+cdef int LEAST_ALONE = 30, MOST_ALONE = 150
+cdef int SOFT_START = 25  # a word may be faint for so long before its loud part
+cdef int LONGEST_MISS = 100  # of the VAD; a longer sound is the background
+cdef int JUDGED_MARGIN = 2
+cdef int64_t UNHEARD = -1, SPENT = -2
 
 
 cdef class SearchWatcher(SpeechWatcher):
@@ -36,9 +41,27 @@ cdef class SearchWatcher(SpeechWatcher):
         if not self.searching and self.voiced >= self.settings.least_speech:
             self.searching = True
             self.search.restart(max(self.start, self.first_voice - self.settings.search_lead))
-        while self.searching and not self.hopeless and self.search.origin + self.search.time < self.frame:
-            self.search.step()
+        if self.searching:
+            self.search_on()
         return self.searching
+
+    cdef int search_on(self) except -1 nogil:
+        while not self.hopeless and self.search.origin + self.search.time < self.frame:
+            self.search.step()
+        return 0
+
+    cdef int64_t find_start(self, int64_t frame) noexcept nogil:
+        """Where the loud sound that leads up to this frame began, if it did. The VAD may miss it, as a child's."""
+        cdef int64_t first = frame, at, earliest = max(self.earliest, 0)
+        cdef float least = max(self.environment.level - self.settings.background_range, self.environment.quiet)
+        for at in range(frame - 1, earliest - 1, -1):
+            if first - at > self.settings.clear_pause:
+                break
+            if self.environment.frames.level(at) > least:
+                if frame - at > LONGEST_MISS:
+                    return frame
+                first = at
+        return first
 
     cdef bint paused(self) noexcept nogil:
         return self.frame >= max(self.onset + self.settings.least_listen, self.last_voice + self.settings.no_match_wait)
@@ -53,6 +76,7 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef public int longest                         # frames that a command can last; with 0, no speech is hopeless
     cdef public int64_t talk_until                  # speech that starts before this frame is likely to be more talk,
     cdef public float talk_level                    # unless it is much louder
+    cdef public bint checked                        # a network will tell whether there was speech at all
 
     @property
     def exhausted(self):
@@ -61,6 +85,13 @@ cdef class UtteranceWatcher(SearchWatcher):
     @property
     def in_talk(self):
         return self.is_in_talk()
+
+    @property
+    def bare(self):
+        return self.is_bare()
+
+    def sound_start(self, int64_t frame):
+        return self.find_start(frame)
 
     def at_an_end(self):
         """False if the best path is a good start of a sentence, but no more, or there was no time for more."""
@@ -72,6 +103,11 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef bint is_in_talk(self) noexcept nogil:
         return self.first_voice < self.talk_until and self.environment.level < self.talk_level + self.settings.misjudged
 
+    cdef bint is_bare(self) noexcept nogil:
+        """Whether the whole stream is so short that the VAD may have taken its word for the noise."""
+        return self.checked and self.environment.frames.ended and (
+            self.environment.frames.count < self.settings.cold_start)
+
     cdef bint is_exhausted(self) noexcept nogil:
         return self.frame - self.search.origin >= self.settings.longest_utterance or not self.search.active
 
@@ -82,7 +118,7 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef int step(self) except -1 nogil:
         cdef float before = self.search.best if self.searching else 0
         if not self.advance():
-            return Signal.QUIET if self.paused() else Signal.NOTHING
+            return Signal.QUIET if self.paused() and not self.is_bare() else Signal.NOTHING
         if self.is_exhausted():
             return self.finish()
         if self.environment.frames.level(self.frame - 1) > self.environment.level - self.settings.background_range:
@@ -116,6 +152,10 @@ cdef class UtteranceWatcher(SearchWatcher):
         return Signal.NOTHING
 
     cdef int finish(self) except -1 nogil:
+        if not self.searching and self.is_bare() and self.frame > self.start:
+            self.first_voice, self.last_voice, self.searching = self.start, self.frame, True
+            self.search.restart(self.start)
+            self.search_on()
         return Signal.DECIDE if self.searching else Signal.QUIET
 
     cdef int words_hash(self, int record) noexcept nogil:
@@ -141,18 +181,28 @@ cdef class UtteranceWatcher(SearchWatcher):
 
 @cython.final
 cdef class KeywordWatcher(SearchWatcher):
-    """Offers each peak of a keyword's likelihood ratio once."""
+    """Offers each peak of a keyword's likelihood ratio once, and a few words that stand out, whatever they fit."""
 
     cdef float most_cost    # of a candidate inside talk
     cdef float leeway       # more, for one that stands out
+    cdef int64_t burst      # where the first loud speech began; UNHEARD before it, and SPENT after it
+    cdef int64_t first_judged, last_judged  # the last candidate
 
     def __init__(self, lane, Viterbi search not None, float most_cost, float leeway):
         SearchWatcher.__init__(self, lane, search)
         self.most_cost, self.leeway, search.spotting = most_cost, leeway, True
 
+    cdef int begin(self) except -1 nogil:
+        if self.stream != self.environment.frames.stream:
+            self.first_judged = self.last_judged = 0
+        self.burst = UNHEARD if self.leeway else SPENT
+        return SearchWatcher.begin(self)
+
     cdef int step(self) except -1 nogil:
         if not self.advance():
             return Signal.QUIET if self.paused() else Signal.NOTHING
+        if self.burst == UNHEARD and self.last_loud == self.last_voice == self.frame:
+            self.burst = self.frame
         cdef int record = self.search.best_ending()
         cdef float cost = self.search.records[record].cost if record >= 0 else NEVER
         if cost < self.most_cost + self.leeway:
@@ -162,16 +212,17 @@ cdef class KeywordWatcher(SearchWatcher):
         if self.search.time >= 2 * self.settings.longest_keyword:
             self.search.forget(self.settings.longest_keyword)
         if self.peaks.waiting:
-            return self.finish() if self.frame - self.peaks.end >= self.settings.keyword_wait else Signal.NOTHING
-        return self.finish() if self.paused() else Signal.NOTHING
+            return Signal.DECIDE * (self.frame - self.peaks.end >= self.settings.keyword_wait and self.take_peak())
+        if self.paused():
+            return self.finish()
+        return Signal.DECIDE * (self.frame - self.last_loud >= self.settings.clear_pause and self.take_burst())
 
     cdef int finish(self) except -1 nogil:
-        # A few words said alone are worth the second pass, even if the first has lost its way in them.
-        if self.leeway and self.peaks.end < 0 and LEAST_ALONE <= self.voiced and (
-                self.last_voice - self.first_voice <= MOST_ALONE):
-            self.peaks.offer(self.first_voice, self.last_voice, self.most_cost + self.leeway / 2)
+        return Signal.DECIDE if self.take_peak() or self.take_burst() else Signal.QUIET
+
+    cdef bint take_peak(self) noexcept nogil:
         if not self.peaks.take():
-            return Signal.QUIET
+            return False
         cdef int64_t frame, start = self.peaks.start, end = self.peaks.end
         cdef float level = self.environment.level, peak = -NEVER
         for frame in range(start, end):
@@ -179,4 +230,25 @@ cdef class KeywordWatcher(SearchWatcher):
         cdef float hidden = (self.count_speech(start - 60, start - 5, level) / SPEECH_BEFORE
                              + self.count_speech(end + 5, self.frame, level) / SPEECH_AFTER
                              + max(0, level - peak) / FAINTER)
-        return Signal.DECIDE * (self.peaks.cost < self.most_cost + self.leeway * max(0, 1 - hidden))
+        return self.peaks.cost < self.most_cost + self.leeway * max(0, 1 - hidden) and self.is_new(start, end)
+
+    cdef bint take_burst(self) noexcept nogil:
+        """They are worth the second pass, even if the first has lost its way in them."""
+        cdef int64_t burst = self.burst
+        if burst < 0:
+            return False
+        self.burst = SPENT
+        burst = self.find_start(burst)
+        cdef int64_t start = max(min(self.first_voice, burst), burst - SOFT_START)
+        if (self.voiced + max(0, self.first_voice - start) < LEAST_ALONE or self.last_loud - burst > MOST_ALONE
+                or not self.is_new(burst, self.last_loud)):
+            return False
+        self.peaks.start, self.peaks.end, self.peaks.cost = start, self.last_voice, self.most_cost
+        return True
+
+    cdef bint is_new(self, int64_t start, int64_t end) noexcept nogil:
+        """Whether the second pass has yet to hear these frames. It is then taken to."""
+        if self.leeway and self.first_judged - JUDGED_MARGIN <= start and end <= self.last_judged + JUDGED_MARGIN:
+            return False
+        self.first_judged, self.last_judged = start, end
+        return True

@@ -52,6 +52,7 @@ class CommandListener(Listener):
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
         self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
         self.watcher.longest = 0 if target.ngrams else WORD_FRAMES * target.most_words(LONG_SENTENCE)
+        self.watcher.checked = second.own_scores
         self.reset()
 
     def reset(self) -> None:
@@ -84,6 +85,8 @@ class CommandListener(Listener):
             event = replace(self._so_far(search) or self.nothing(speech.start, speech.stop), kind="rejected")
             level = self.lane.environment.level
             return Verdict(event, speech.start, speech.stop, level, complete, rule="no match", negligible=noise)
+        if self.second.own_scores:
+            speech = range(watcher.sound_start(speech.start), speech.stop)
         window = self.second.hear(self.lane, speech, range(search.origin, watcher.frame), path, watcher.earliest)
         reading = self.judge.read(window, insist)
         if self.second.own_scores:
@@ -101,10 +104,13 @@ class CommandListener(Listener):
         return verdict._replace(complete=complete, rule=rule, negligible=negligible)
 
     def _only_noise(self) -> bool:
-        """Whether what the first pass cannot fit is too short for a word, or is the background after a command."""
-        if self.watcher.search.best <= 0 or not self.second.own_scores:
+        """Whether it is the background after a command, or is too short for a word and fits none."""
+        watcher = self.watcher
+        if watcher.bare or not self.second.own_scores:
             return False
-        return self.watcher.voiced < self.lane.settings.least_word or self.context.behind(self.watcher.first_voice)
+        fits = watcher.search.best <= 0
+        brief = watcher.voiced < self.lane.settings.least_word
+        return (brief and not fits) or self.context.behind(watcher.first_voice, fits)
 
     def _promising(self, at_an_end: bool) -> bool:
         """Whether the first pass's result is worth a second. Only running talk is worth the risk of sparing it."""

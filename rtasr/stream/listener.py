@@ -6,9 +6,12 @@ from math import exp, log1p
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+
 from rtasr.events import Doubt, Event
 from rtasr.ext.stream.loop import Lane, Watcher
 
+TALK_SHARE = 0.85  # the quantile of the levels that running talk reaches, and a clink does not
 Span = tuple[int, int, float]  # first and end frames, and the nats by which speech there must be louder to count
 
 
@@ -70,12 +73,19 @@ class Listener(ABC):
         """Forgets what it has learned from the stream."""
 
 
+def level_before(lane: Lane, end: int, since: int, share: float) -> float:
+    """A quantile of the levels in the seconds before a frame."""
+    levels = np.sort(lane.front.frames.levels(max(min(since, end), end - lane.settings.level_span), end + 1))
+    return float(levels[int(share * len(levels))])
+
+
 class TalkContext:
     """Remembers the last talk that was no command. A short word soon after it is likely to be more of the same."""
 
     def __init__(self, lane: Lane, watcher: Watcher) -> None:
         self.lane, self.watcher, self.end, self.level, self.frames = lane, watcher, 0, 0.0, 0.0
         self.command: Verdict | None = None  # the last that fired
+        self.since = 0  # the end of the one before it
 
     def note(self, verdict: Verdict, accepted: bool) -> None:
         level = self.lane.environment.level
@@ -83,14 +93,19 @@ class TalkContext:
         self.frames = talk + self.frames * self._nearness(verdict.first) if talk else 0
         self.end, self.level = verdict.end, level
         if accepted:
-            self.command = verdict
+            self.command, self.since = verdict, self.command.end if self.command else 0
 
-    def behind(self, start: int) -> bool:
-        """Whether the sound that begins here comes soon after a command, and is much fainter."""
-        command, settings = self.command, self.lane.settings
-        if not command or start > command.end + 2 * settings.talk_memory:
+    def behind(self, start: int, fits: bool) -> bool:
+        """Whether the sound that begins here is the background of a command that has just fired.
+
+        If it `fits` a command itself, only a sound that was already going on before is.
+        """
+        command, settings, level = self.command, self.lane.settings, self.lane.environment.level
+        if not command or start > command.end + 2 * settings.talk_memory or level > command.level - settings.misjudged:
             return False
-        return bool(self.lane.environment.level < command.level - settings.far_below)
+        if not fits and level < command.level - settings.far_below:
+            return True
+        return level < level_before(self.lane, command.first, self.since, TALK_SHARE) + settings.misjudged
 
     def _nearness(self, start: int) -> float:
         """In time and level. Talk that is fainter than a command by 15 dB is only background to it."""

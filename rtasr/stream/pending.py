@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from rtasr.ext.stream.loop import Lane, Watcher
-from rtasr.stream.listener import Verdict, Wait
+from rtasr.stream.listener import Verdict, Wait, level_before
 
 BACKGROUND_SHARE = 0.65  # the quantile of the levels before a command that is its background, and not its wake word
 PLAUSIBLE = 0.02  # the confidence below which a sentence is not waited on
@@ -73,8 +71,7 @@ class Pending:
         """Whether the latest sound is about as loud as what went before the speech, and so not the talker's own."""
         levels, settings, now = self.lane.front.frames.levels, self.settings, self.watcher.frame
         if self._background[0] != first:
-            before = np.sort(levels(max(0, first - settings.level_span), first + 1))
-            self._background = first, before[int(BACKGROUND_SHARE * len(before))]
+            self._background = first, level_before(self.lane, first, 0, BACKGROUND_SHARE)
         return bool(
             levels(max(0, now - settings.faint_wait), now).max() <= self._background[1] + settings.background_range
         )
