@@ -9,6 +9,7 @@ cpdef enum PathState:   # what the best path so far can be, as bits
     POOR_FIT = 16       # worse than the filler model, so probably other talk
     FAINT = 32          # what has been heard lately is much fainter than the talker
     HOPELESS = 64       # so much worse than the filler model that the search has stopped
+    NEARER = 128        # a voice has risen over other talk, and has stopped again
 
 
 @cython.final

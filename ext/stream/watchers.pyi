@@ -3,13 +3,14 @@ from typing import Any
 
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.ext.stream.loop import Lane, Watcher
+from rtasr.ext.stream.nearer import NearerVoice
 
 class UtteranceWatcher(Watcher):
     search: Viterbi
     longest: int
     talk_until: int
     talk_level: float
-    checked: bool
+    nearer: NearerVoice | None
     def __init__(self, lane: Lane, search: Viterbi, rules: Sequence[Any]) -> None: ...
     @property
     def in_talk(self) -> bool: ...

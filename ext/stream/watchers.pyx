@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from rtasr.ext.search.graph cimport NO_WORD, Node
 from rtasr.ext.stream.endpoint cimport PathState
 from rtasr.ext.stream.loop cimport Signal
+from rtasr.ext.stream.nearer cimport NearerVoice
 from rtasr.ext.stream.speech cimport SpeechWatcher
 from rtasr.ext.search.viterbi cimport Token, Viterbi
 
@@ -76,7 +77,7 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef public int longest                         # frames that a command can last; with 0, no speech is hopeless
     cdef public int64_t talk_until                  # speech that starts before this frame is likely to be more talk,
     cdef public float talk_level                    # unless it is much louder
-    cdef public bint checked                        # a network will tell whether there was speech at all
+    cdef public NearerVoice nearer                  # None unless a network will hear what the first pass could not
 
     @property
     def exhausted(self):
@@ -105,7 +106,7 @@ cdef class UtteranceWatcher(SearchWatcher):
 
     cdef bint is_bare(self) noexcept nogil:
         """Whether the whole stream is so short that the VAD may have taken its word for the noise."""
-        return self.checked and self.environment.frames.ended and (
+        return self.nearer is not None and self.environment.frames.ended and (
             self.environment.frames.count < self.settings.cold_start)
 
     cdef bint is_exhausted(self) noexcept nogil:
@@ -113,6 +114,8 @@ cdef class UtteranceWatcher(SearchWatcher):
 
     cdef int begin(self) except -1 nogil:
         self.shown, self.last_near = NO_WORD, self.start
+        if self.nearer is not None:
+            self.nearer.restart()
         return SearchWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
@@ -129,8 +132,7 @@ cdef class UtteranceWatcher(SearchWatcher):
             self.hopeless = self.loss > self.settings.mismatch_cost * min(self.voiced, self.longest) + (
                 self.settings.cost_in_talk if self.is_in_talk() else self.settings.hopeless_cost)
         if self.hopeless:
-            return Signal.DECIDE * (self.frame >= self.not_before
-                                    and self.endpointer.ends(PathState.HOPELESS, 0, self.frame - self.last_voice))
+            return Signal.DECIDE * self.ends(PathState.HOPELESS, 0)
         if self.frame % self.search.scorer.batch:
             return Signal.NOTHING
         cdef int record = self.search.leading_record(), word
@@ -141,8 +143,7 @@ cdef class UtteranceWatcher(SearchWatcher):
                           | PathState.FAINT * self.is_faint())
         if begun and not node.unit and node.final < NEVER:
             state |= PathState.COMPLETE | PathState.FINISHED * (not node.count and not self.has_rival())
-        if self.frame >= self.not_before and (begun or self.paused()) and self.endpointer.ends(
-                state, self.search.time - self.search.records[record].end, self.frame - self.last_voice):
+        if (begun or self.paused()) and self.ends(state, self.search.time - self.search.records[record].end):
             return Signal.DECIDE
         if begun and (self.frame % 12 == 0 or not node.unit) and self.search.best < 0:
             word = self.words_hash(record)
@@ -157,6 +158,14 @@ cdef class UtteranceWatcher(SearchWatcher):
             self.search.restart(self.start)
             self.search_on()
         return Signal.DECIDE if self.searching else Signal.QUIET
+
+    cdef bint ends(self, int state, int64_t path_quiet) noexcept nogil:
+        if self.frame < self.not_before:
+            return False
+        if (self.nearer is not None and self.frame - self.last_voice < self.settings.clear_pause
+                and self.nearer.has_ended(self.start, self.frame)):
+            state |= PathState.NEARER
+        return self.endpointer.ends(state, path_quiet, self.frame - self.last_voice)
 
     cdef int words_hash(self, int record) noexcept nogil:
         cdef unsigned total = NO_WORD

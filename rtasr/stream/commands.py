@@ -13,9 +13,11 @@ from rtasr.events import Event, Word
 from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.ext.stream.loop import Lane
+from rtasr.ext.stream.nearer import NearerVoice
 from rtasr.ext.stream.watchers import UtteranceWatcher
 from rtasr.language.compiled import Compiled
 from rtasr.search.decoder import Decoder, Searcher
+from rtasr.storage import Array
 from rtasr.stream.endpoint import utterance_rules, utterance_waits
 from rtasr.stream.listener import Listener, Span, TalkContext, Verdict, Wait
 from rtasr.stream.pending import PLAUSIBLE, Pending
@@ -52,7 +54,7 @@ class CommandListener(Listener):
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
         self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
         self.watcher.longest = 0 if target.ngrams else WORD_FRAMES * target.most_words(LONG_SENTENCE)
-        self.watcher.checked = second.own_scores
+        self.watcher.nearer = NearerVoice(lane.front.frames) if second.own_scores and not target.ngrams else None
         self.reset()
 
     def reset(self) -> None:
@@ -69,8 +71,10 @@ class CommandListener(Listener):
             return Event("partial", " ".join([word.text for word in words]), 0.0, words[0].start, words[-1].end, words)
         return None
 
-    def conclude(self, threshold: float) -> Verdict | Wait:
+    def conclude(self, threshold: float) -> Verdict | Wait | None:
         watcher = self.watcher
+        if watcher.nearer and watcher.endpointer and watcher.endpointer.rule == "nearer voice" and not self.lane.ended:
+            return self._over_talk(watcher.nearer, threshold)
         first, end = watcher.first_voice, watcher.last_voice
         if live := watcher.search.words():
             first, end = min(first, live[0][1]), max(end, live[-1][2])
@@ -78,16 +82,33 @@ class CommandListener(Listener):
             return wait
         return self.pending.decide(first, threshold, lambda: self._verdict(range(first, end), threshold))
 
+    def _over_talk(self, voice: NearerVoice, threshold: float) -> Verdict | None:
+        """The command of a voice that has risen over a television, unless the first pass must go on."""
+        settings, now = self.lane.settings, self.watcher.frame
+        first = max(self.watcher.start, voice.start - settings.nearer_lead)
+        verdict = self._heard(range(first, now), None, threshold, False)
+        due, confidence = self.pending.due(verdict, True), verdict.event.confidence
+        if first > self.watcher.start and verdict.first < first + settings.clear_pause // 2:
+            return None  # the same voice may have said more before
+        if now < due and (confidence >= PLAUSIBLE or not verdict.complete):
+            voice.tell_again(due)
+        return verdict if now >= due and confidence >= max(threshold, PLAUSIBLE) else None
+
     def _verdict(self, speech: range, threshold: float) -> Verdict:
         watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
-        complete, path = watcher.at_an_end(), search.path()
+        path = search.path()
         if not insist and ((noise := self._only_noise()) or not self._promising(path is not None)):
             event = replace(self._so_far(search) or self.nothing(speech.start, speech.stop), kind="rejected")
-            level = self.lane.environment.level
+            level, complete = self.lane.environment.level, watcher.at_an_end()
             return Verdict(event, speech.start, speech.stop, level, complete, rule="no match", negligible=noise)
         if self.second.own_scores:
             speech = range(watcher.sound_start(speech.start), speech.stop)
-        window = self.second.hear(self.lane, speech, range(search.origin, watcher.frame), path, watcher.earliest)
+        return self._heard(speech, path, threshold, insist)
+
+    def _heard(self, speech: range, path: Array | None, threshold: float, insist: bool) -> Verdict:
+        watcher, complete = self.watcher, self.watcher.at_an_end()
+        searched = range(watcher.search.origin, watcher.frame)
+        window = self.second.hear(self.lane, speech, searched, path, watcher.earliest)
         reading = self.judge.read(window, insist)
         if self.second.own_scores:
             speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
@@ -169,6 +190,7 @@ class CommandListener(Listener):
 
     def settle(self, verdict: Verdict, accepted: bool) -> None:
         self.context.note(verdict, accepted)
+        self.pending.held = None
         attempt = verdict.event.confidence >= PLAUSIBLE  # and so what follows may be the next
         self.watcher.talk_until, self.watcher.talk_level = 0 if attempt else self.context.until, self.context.level
         self.second.settle((verdict.end - verdict.first) * accepted)

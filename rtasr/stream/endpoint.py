@@ -33,6 +33,7 @@ def utterance_rules(settings: StreamSettings, waits: dict[str, float]) -> list[R
         "unfinished": (Path.BEGUN, Path.COMPLETE),
     }
     return [
+        Rule("nearer voice", Path.NEARER, 0, 0, 0),  # it ends the utterance only if the second pass accepts it
         Rule("talk", Path.HOPELESS, 0, 0, settings.no_match_wait),
         Rule("no words", Path.SILENT, Path.BEGUN, 0, settings.no_match_wait),
         Rule("no match", Path.SILENT | Path.POOR_FIT, 0, waits["finished"], settings.no_match_wait),

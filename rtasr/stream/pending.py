@@ -41,16 +41,15 @@ class Pending:
             return Wait(now + 1)
         if not (held := self.held) or (held.voice != voice and not (faint and self._still_holds(held, threshold))):
             held = self.held = _Held(None if faint else voice, now, judge())
-        until = self._due(held.verdict, faint)
+        until = self.due(held.verdict, faint)
         if faint and not self._heard_enough(held):
             until = now + settings.vad_slack if _failed(held.verdict, threshold) else max(until, now + 1)
             until = min(until, now + settings.no_match_wait)
         if can_wait and now < until:
             return Wait(until)
-        self.held = None
         return held.verdict
 
-    def _due(self, verdict: Verdict, faint: bool) -> int:
+    def due(self, verdict: Verdict, faint: bool) -> int:
         settings, wait = self.settings, self.waits[verdict.rule]
         if faint:
             return verdict.quiet_from + max(wait, settings.faint_wait) + settings.faint_heard
@@ -58,13 +57,13 @@ class Pending:
         return verdict.quiet_from + wait + round(grace) * (verdict.rule == "finished")
 
     def _heard_enough(self, held: _Held) -> bool:
-        return self.watcher.last_loud <= held.frame and held.frame >= self._due(held.verdict, True)
+        return self.watcher.last_loud <= held.frame and held.frame >= self.due(held.verdict, True)
 
     def _still_holds(self, held: _Held, threshold: float) -> bool:
         """While faint speech goes on. Talk is not worth judging again at every turn."""
         if _failed(held.verdict, threshold):
             return self._heard_enough(held) or self.watcher.frame < held.frame + self.settings.faint_wait
-        due = self.watcher.frame >= self._due(held.verdict, True)
+        due = self.watcher.frame >= self.due(held.verdict, True)
         return self._heard_enough(held) or (not due and self.watcher.last_loud <= held.frame)
 
     def _as_before(self, first: int) -> bool:

@@ -1,0 +1,4 @@
+class NearerVoice:
+    start: int
+    end: int
+    def tell_again(self, frame: int) -> None: ...
