@@ -11,7 +11,7 @@ import numpy as np
 from rtasr.events import Doubt, Event
 from rtasr.ext.stream.loop import Lane, Watcher
 
-TALK_SHARE = 0.85  # the quantile of the levels that running talk reaches, and a clink does not
+TALK_SHARE = 0.95  # the quantile of the levels that running talk reaches, and a clink does not
 Span = tuple[int, int, float]  # first and end frames, and the nats by which speech there must be louder to count
 
 
