@@ -1,6 +1,6 @@
 """What a hypothesis has to show for itself, and the event that it becomes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import exp, log, sqrt
 from typing import NamedTuple
 
@@ -43,6 +43,21 @@ def verify(
         if words := [HeardWord(*word) for word in verifier.words(environment, origin, path, known)]:
             found.append(Candidate(cost - weight * sum([word.score for word in words]), words, path))
     return sorted(found, key=lambda one: one[:2])
+
+
+def with_whole_wildcards(candidates: list[Candidate], accepts: Callable[[list[int]], bool]) -> list[Candidate]:
+    """A wildcard counts once, however many pieces it was heard in, unless the sentence has two in a row."""
+    found: dict[tuple[int, ...], Candidate] = {}
+    for candidate in candidates:
+        words = candidate.words
+        for place in range(len(words) - 1, 0, -1):
+            first, second = words[place - 1 : place + 1]
+            if not (first.phones or second.phones):
+                whole = first._replace(end=second.end, acoustic=first.acoustic + second.acoustic)
+                joined = [*words[: place - 1], whole, *words[place + 1 :]]
+                words = joined if accepts([word.number for word in joined]) else words
+        found.setdefault(tuple([word.number for word in words]), candidate._replace(words=words))
+    return list(found.values())
 
 
 def signal_to_noise(environment: Environment) -> float:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rtasr.confidence import evidence, regret
-from rtasr.confidence.evidence import Candidate, Evidence
+from rtasr.confidence.evidence import Candidate, Evidence, with_whole_wildcards
 from rtasr.events import Doubt
 from rtasr.ext.confidence.stretches import after_pause, nearness
 from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.language.compiled import Compiled
+from rtasr.language.pronouncer import WILDCARD
 from rtasr.search import skipping
 from rtasr.search.decoder import Searcher
 from rtasr.search.skipping import Excuse
@@ -58,6 +59,10 @@ class Judge:
         self.exact = (
             bool(model.open_vocabulary) and "loose regret" in model.confidence.command.names and not target.ngrams
         )
+
+    @cached_property
+    def _has_wildcard(self) -> bool:
+        return WILDCARD in self.target.words
 
     @cached_property
     def _skip_search(self) -> Viterbi | None:
@@ -113,6 +118,8 @@ class Judge:
             found = searcher.n_best(searcher.lattice(search, insist), ALTERNATIVES, self.target.ngrams)
         weight = searcher.model.search.verifier_weight
         candidates = evidence.verify(found, searcher.verifier, searcher.environment, origin, weight)
+        if self._has_wildcard:
+            candidates = with_whole_wildcards(candidates, self.target.accepts)
         frames, spoken = (np.flatnonzero(speech) + origin).tolist(), np.zeros(len(window), bool)
         for word in candidates[0].words if candidates else ():
             spoken[word.start - origin : word.end - origin] = True
@@ -166,13 +173,7 @@ class Judge:
         return reading._replace(evidence=facts, doubt=doubt, posterior=posterior, ambiguous=ambiguous)
 
     def _text(self, candidate: Candidate) -> list[str]:
-        """A wildcard counts once, however many pieces it was heard in."""
-        words = candidate.words
-        return [
-            self.target.words[word.number]
-            for place, word in enumerate(words)
-            if word.phones or not place or words[place - 1].phones
-        ]
+        return [self.target.words[word.number] for word in candidate.words]
 
     def _differs(self, one: Candidate, best: Candidate) -> bool:
         """In meaning, where the grammar gives slots; or else in more than apostrophes and unstressed words."""

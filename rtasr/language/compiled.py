@@ -42,11 +42,12 @@ class Compiled(NamedTuple):
             return limit
         return len(arcs) - 1
 
+    def accepts(self, said: list[int]) -> bool:
+        return not self._after(said).isdisjoint(self.automaton.finals)
+
     def can_go_on(self, said: list[int], skipped: Container[str]) -> bool:
         """Whether a sentence has a longer one that adds more than words which mean nothing."""
-        arcs, states = self.automaton.arcs, {0}
-        for number in said:
-            states = {target for state in states for word, target, _ in arcs[state] if word == number}
+        arcs, states = self.automaton.arcs, self._after(said)
         waiting = list(states)
         while waiting:
             for word, target, _ in arcs[waiting.pop()]:
@@ -55,6 +56,12 @@ class Compiled(NamedTuple):
                 waiting += {target} - states
                 states.add(target)
         return False
+
+    def _after(self, said: list[int]) -> set[int]:
+        arcs, states = self.automaton.arcs, {0}
+        for number in said:
+            states = {target for state in states for word, target, _ in arcs[state] if word == number}
+        return states
 
 
 @dataclass(eq=False, repr=False)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rtasr import Doubt, Recognizer
 from rtasr.confidence.classifier import Logistic
+from rtasr.confidence.evidence import Candidate, HeardWord, with_whole_wildcards
 from rtasr.ext.confidence.stretches import after_pause, extent, nearness, worst_stretch
 from tests.helpers import PHRASES, hear, said, scene, texts
 
@@ -113,3 +114,11 @@ def test_the_first_pass_alone_still_hears(model):
 def test_missing_evidence_is_an_error():
     with pytest.raises(KeyError, match="regret"):
         Logistic.of(0, regret=1)({"ratio": 1.0})
+
+
+@pytest.mark.parametrize(("least", "spans"), [(1, [(0, 9), (10, 49)]), (2, [(0, 9), (10, 19), (20, 49)])])
+def test_a_wildcard_heard_in_pieces_is_joined_as_far_as_the_grammar_lets_it(least, spans):
+    words = [HeardWord(min(place, 1), 10 * place, 10 * place + 9, 3 * (not place), 0, 0, 0, 0) for place in range(5)]
+    candidates = [Candidate(0, words, None), Candidate(1, words[:4], None)]
+    (whole,) = with_whole_wildcards(candidates, lambda said: said.count(1) >= least)
+    assert [(word.start, word.end) for word in whole.words] == spans
