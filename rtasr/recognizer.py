@@ -15,7 +15,7 @@ from rtasr.language.compiled import compile_target
 from rtasr.language.grammar import Grammar, Keywords
 from rtasr.language.pronouncer import UserLexicon
 from rtasr.search.decoder import Decoder, Searcher
-from rtasr.search.second_pass import second_pass
+from rtasr.search.second_pass import NetworkPass
 from rtasr.search.skipping import skip_graph
 from rtasr.storage import StrPath, require
 from rtasr.stream.commands import CommandListener
@@ -185,8 +185,10 @@ class Recognizer:
         return tuple(dict.fromkeys([*own, *getattr(target, "skip_words", ())]))
 
     def _new_lane(self) -> _Lane:
-        lane, decoder = new_lane(self._stream, self.model), Decoder(self.model, self._compensation, self._preset)
-        self._lanes.append(_Lane(lane, decoder, second_pass(decoder, lane, self._preset)))
+        lane, model = new_lane(self._stream, self.model), self.model
+        decoder = Decoder(model, self._compensation, self._preset, lane)
+        second = NetworkPass(model, lane, self._preset) if model.second_pass else decoder
+        self._lanes.append(_Lane(lane, decoder, second))
         return self._lanes[-1]
 
     def _listener_for(self, target: Any, place: _Lane, spotting: bool = False) -> Listener:

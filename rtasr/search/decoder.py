@@ -156,8 +156,13 @@ class Searcher:
 class Decoder(Searcher):
     """The first pass's scorer, with its channel. Without a network for the second pass, it makes that too."""
 
-    def __init__(self, model: Model, compensation: str | None = None, preset: str | None = None) -> None:
+    def __init__(
+        self, model: Model, compensation: str | None = None, preset: str | None = None, lane: Lane | None = None
+    ) -> None:
+        """Without a lane, it decodes only whole recordings."""
         super().__init__(model, model.scorer(compensation), preset)
+        if lane:
+            self.environment = lane.environment
         self.fitter = model.acoustics.channel_fitter(self.scorer) if isinstance(model.acoustics, Gmm) else None
         self.reset()
 

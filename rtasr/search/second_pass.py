@@ -11,7 +11,7 @@ from rtasr.ext.confidence.stretches import extent
 from rtasr.ext.confidence.verifier import PosteriorVerifier
 from rtasr.ext.features.frontend import FrontEnd
 from rtasr.ext.stream.loop import Lane
-from rtasr.search.decoder import Decoder, Searcher
+from rtasr.search.decoder import Searcher
 from rtasr.storage import Array
 
 SURE_SILENCE = -7  # log odds of speech
@@ -63,9 +63,3 @@ class Recording:
         self.scorer.silence_bonus = model.second_pass.search.silence_bonus
         self.scorer.bind(model.features.environment(front.frames))
         self.hidden = self.scorer.hear(self.inputs, 0)
-
-
-def second_pass(decoder: Decoder, lane: Lane, preset: str | None) -> Searcher:
-    """The network if the model has one, or else the first pass's scorer again."""
-    decoder.environment = lane.environment
-    return NetworkPass(decoder.model, lane, preset) if decoder.model.second_pass else decoder

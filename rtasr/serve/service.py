@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ TURN_SECONDS = 0.5  # of audio, before other clients get their turn
 LEAST_SECONDS = 0.05  # that a message counts for
 SMALL_MESSAGE = 1 << 16  # bytes of audio, which are answered at once
 IDLE_SLACK = 0.05
+SPARES = 2  # recognizers, as for a wake word and for the command after it
 SAMPLE_TYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<i4"}
 
 
@@ -53,12 +55,21 @@ class AudioFormat(NamedTuple):
         return self
 
 
+class Order(NamedTuple):
+    """For a recognizer with no wake word."""
+
+    target: Any
+    rate: float
+    pause: float | None
+
+
 class Service:
     """With a target of None, nothing is understood until `set_target`."""
 
     def __init__(self, target: Any, options: dict[str, Any], limits: Limits) -> None:
         self.target, self.limits, self._clients = target, limits, 0
         self.guessed: dict[str, list[str]] = {}
+        self._spares = deque[tuple[Order, Recognizer]](maxlen=SPARES)
         self.options: dict[str, Any] = options | {"model": Model.load(options.get("model"))}
         if target is None:
             self.recognizer(target=Grammar([WILDCARD]))  # a wrong option fails before anyone connects
@@ -68,10 +79,23 @@ class Service:
     def set_target(self, target: Any) -> None:
         """Compiles it first, so that no client waits for that, and a failure leaves the old one."""
         self.guessed, self.target = self.recognizer(target=target).guessed, target
+        self._spares.clear()
 
     def recognizer(self, rate: float = 16000, **changes: Any) -> Recognizer:
         options = self.options | changes
         return Recognizer(options.pop("target", self.target), rate, **options)
+
+    def lend(self, order: Order) -> Recognizer:
+        """One that was given back, if there is such: a new one's fresh memory costs as much CPU as a command."""
+        for place, (made_for, spare) in enumerate(self._spares):
+            if made_for.target is order.target and made_for[1:] == order[1:]:
+                del self._spares[place]
+                return spare
+        return self.recognizer(order.rate, target=order.target, wake=None, pause=order.pause)
+
+    def give_back(self, order: Order, recognizer: Recognizer) -> None:
+        recognizer.reset()
+        self._spares.append((order, recognizer))
 
     @contextmanager
     def admitted(self) -> Iterator[None]:

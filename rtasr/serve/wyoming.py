@@ -21,7 +21,7 @@ from rtasr.events import Event
 from rtasr.language.grammar import Keywords
 from rtasr.language.vocabulary import vocabulary
 from rtasr.serve.fallback import Fallback
-from rtasr.serve.service import SMALL_MESSAGE, AudioFormat, Feeder, IdleTimer, Service, address, announce
+from rtasr.serve.service import SMALL_MESSAGE, AudioFormat, Feeder, IdleTimer, Order, Service, address, announce
 from rtasr.serve.transcript import Transcription
 from rtasr.serve.wire import MessageReader
 from rtasr.storage import require
@@ -128,6 +128,17 @@ async def _send(writer: asyncio.StreamWriter, message: Message) -> None:
     await async_write_event(message, writer)
 
 
+class _Borrower(Feeder):
+    def __init__(self, service: Service, order: Order, form: AudioFormat) -> None:
+        super().__init__(service.lend(order), form)
+        self.service, self.order = service, order
+
+    def finish(self) -> list[Event]:
+        events = self.recognizer.flush()
+        self.service.give_back(self.order, self.recognizer)
+        return events
+
+
 class _Transcribing:
     """One request for speech to text, which is answered when its audio stops."""
 
@@ -135,7 +146,7 @@ class _Transcribing:
         self.offer, self.language = offer, language
         self.transcription = Transcription(offer.service.target)  # kept, since the house may change meanwhile
         self.audio = bytearray() if offer.fallback else None
-        self.feeder: Feeder | None = None
+        self.feeder: _Borrower | None = None
 
     async def feed(self, form: AudioFormat, data: bytes, timestamp: int | None) -> list[Message]:
         service, target = self.offer.service, self.transcription.target
@@ -147,13 +158,13 @@ class _Transcribing:
         if target is not None:
             if not self.feeder:
                 pause = service.options.get("pause") or (None if hasattr(target, "ngrams") else LONGEST_PAUSE)
-                self.feeder = Feeder(service.recognizer(form.rate, target=target, wake=None, pause=pause), form)
+                self.feeder = _Borrower(service, Order(target, form.rate, pause), form)
             self.transcription.add(await self.feeder.feed(data))
         return []
 
     async def stop(self, form: AudioFormat | None) -> list[Message]:
         if self.feeder:
-            self.transcription.add(self.feeder.recognizer.flush())
+            self.transcription.add(self.feeder.finish())
         text, silent = self.transcription.text(), self.feeder and not self.transcription.utterances
         if not text and not silent and self.offer.fallback and self.audio and form:
             text = await self.offer.fallback.transcribe(bytes(self.audio), form, self.language)
@@ -166,17 +177,18 @@ class _Detecting:
     def __init__(self, offer: Offer, names: list[str]) -> None:
         self.offer, self.detected = offer, False
         self.names = {_plain(name): name for name in names} or offer.names
-        self.feeder: Feeder | None = None
+        self.feeder: _Borrower | None = None
         if unknown := [name for name in names if _plain(name) not in offer.names]:
             log.warning("a client asks for the wake words %.200r, but there are only %r", unknown, [*offer.names])
 
     async def feed(self, form: AudioFormat, data: bytes, timestamp: int | None) -> list[Message]:
         if not self.feeder:
-            self.feeder = Feeder(self.offer.service.recognizer(form.rate, target=self.offer.wake, wake=None), form)
+            service = self.offer.service
+            self.feeder = _Borrower(service, Order(self.offer.wake, form.rate, service.options.get("pause")), form)
         return self._detections(await self.feeder.feed(data), timestamp)
 
     async def stop(self, form: AudioFormat | None) -> list[Message]:
-        detections = self._detections(self.feeder.recognizer.flush(), None) if self.feeder else []
+        detections = self._detections(self.feeder.finish(), None) if self.feeder else []
         return detections if self.detected else [NotDetected().event()]
 
     def _detections(self, events: list[Event], timestamp: int | None) -> list[Message]:

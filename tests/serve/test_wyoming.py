@@ -16,7 +16,7 @@ from wyoming.wake import Detect
 
 from rtasr import Recognizer, Templates
 from rtasr.serve.fallback import Fallback
-from rtasr.serve.service import AudioFormat, Limits, Service
+from rtasr.serve.service import AudioFormat, Limits, Order, Service
 from rtasr.serve.wyoming import Offer, serve_wyoming
 from tests.helpers import RATE, pcm, phrase_options, said, scene, takes
 from tests.serve.conftest import free_port
@@ -219,3 +219,15 @@ def test_discovery_announces_the_port_but_not_a_loopback_server(monkeypatch, hos
     monkeypatch.setitem(sys.modules, "wyoming.zeroconf", SimpleNamespace(HomeAssistantZeroconf=announce))
     with pytest.raises(Announced if host == "0.0.0.0" else ValueError, match=r"True, 'kitchen', None|others can reach"):
         asyncio.run(serve_wyoming(Offer(Service(["go"], {}, Limits())), host, 0, "kitchen"))
+
+
+def test_a_recognizer_is_lent_again_only_for_the_same_order_and_remembers_nothing():
+    service, audio = Service(["open the door"], {}, Limits()), scene(0.5, "open the door", 1)
+    order = Order(service.target, RATE, None)
+    first = service.lend(order)
+    expected = [(event.text, event.confidence, event.end) for event in first.feed(audio)]
+    first.feed(scene("lights on", level=0.02))
+    service.give_back(order, first)
+    assert first not in map(service.lend, [order._replace(rate=8000), order._replace(target=["stop"])])
+    assert service.lend(order) is first is not service.lend(order)
+    assert [(event.text, event.confidence, event.end) for event in first.feed(audio)] == expected
