@@ -12,4 +12,7 @@ cdef class NearerVoice:
 
     cdef void restart(self) noexcept nogil
     cdef bint has_ended(self, int64_t since, int64_t now) noexcept nogil
-    cdef float power(self, int64_t first, int64_t end) noexcept nogil
+
+
+cdef float peak(Frames frames, int64_t first, int64_t end) noexcept nogil
+cdef bint stands_out(Frames frames, int64_t start, int64_t end) noexcept nogil

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from rtasr.ext.search.graph cimport NO_WORD, Node
 from rtasr.ext.stream.endpoint cimport PathState
 from rtasr.ext.stream.loop cimport Signal
-from rtasr.ext.stream.nearer cimport NearerVoice
+from rtasr.ext.stream.nearer cimport NearerVoice, peak, stands_out
 from rtasr.ext.stream.speech cimport SpeechWatcher
 from rtasr.ext.search.viterbi cimport Token, Viterbi
 
@@ -163,7 +163,7 @@ cdef class UtteranceWatcher(SearchWatcher):
         if self.frame < self.not_before:
             return False
         if (self.nearer is not None and self.frame - self.last_voice < self.settings.clear_pause
-                and self.nearer.has_ended(self.start, self.frame)):
+                and not (self.hopeless or self.is_in_talk()) and self.nearer.has_ended(self.start, self.frame)):
             state |= PathState.NEARER
         return self.endpointer.ends(state, path_quiet, self.frame - self.last_voice)
 
@@ -232,22 +232,24 @@ cdef class KeywordWatcher(SearchWatcher):
     cdef bint take_peak(self) noexcept nogil:
         if not self.peaks.take():
             return False
-        cdef int64_t frame, start = self.peaks.start, end = self.peaks.end
-        cdef float level = self.environment.level, peak = -NEVER
-        for frame in range(start, end):
-            peak = max(peak, self.environment.frames.level(frame))
+        cdef int64_t start = self.peaks.start, end = self.peaks.end
+        cdef float level = self.environment.level
         cdef float hidden = (self.count_speech(start - 60, start - 5, level) / SPEECH_BEFORE
                              + self.count_speech(end + 5, self.frame, level) / SPEECH_AFTER
-                             + max(0, level - peak) / FAINTER)
+                             + max(0, level - peak(self.environment.frames, start, end)) / FAINTER)
         return self.peaks.cost < self.most_cost + self.leeway * max(0, 1 - hidden) and self.is_new(start, end)
 
     cdef bint take_burst(self) noexcept nogil:
         """They are worth the second pass, even if the first has lost its way in them."""
-        cdef int64_t burst = self.burst
-        if burst < 0:
+        if self.burst < 0:
+            return False
+        cdef int64_t burst = self.find_start(self.burst)
+        cdef bint alone = self.last_voice - min(self.first_voice, burst) <= MOST_ALONE and (
+            self.paused() or self.environment.frames.ended)
+        if not (alone or stands_out(self.environment.frames, burst, self.last_loud)):
+            self.burst = self.burst if self.frame - self.first_voice <= MOST_ALONE else SPENT
             return False
         self.burst = SPENT
-        burst = self.find_start(burst)
         cdef int64_t start = max(min(self.first_voice, burst), burst - SOFT_START)
         if (self.voiced + max(0, self.first_voice - start) < LEAST_ALONE or self.last_loud - burst > MOST_ALONE
                 or not self.is_new(burst, self.last_loud)):
