@@ -112,7 +112,8 @@ class CommandListener(Listener):
         reading = self.judge.read(window, insist)
         if self.second.own_scores:
             speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
-        if reading.candidates:
+        voiced = watcher.voiced >= self.lane.settings.least_speech  # a bare clip is heard whatever the VAD said
+        if reading.candidates and (reading.speech or voiced):
             verdict = self._judged(reading, speech, threshold)
         else:
             event = self._so_far(self.judge.search) or self.nothing(speech.start, speech.stop)
@@ -121,7 +122,7 @@ class CommandListener(Listener):
         if verdict.event.words and not self.second.own_scores:  # its speech is the VAD's, which ends late
             verdict = verdict._replace(lag=verdict.end - round(verdict.event.end / self.lane.seconds))
         rule = self._rule(reading, verdict.event, threshold)
-        negligible = reading.skipped or not (reading.speech or insist)
+        negligible = reading.skipped or not (reading.speech or (insist and voiced))
         return verdict._replace(complete=complete, rule=rule, negligible=negligible)
 
     def _only_noise(self) -> bool:

@@ -14,6 +14,7 @@ HEADER = Path(__file__).parents[2] / "ext" / "simd"
 KERNELS = [
     "spectrum",
     "product",
+    "dot",
     "product_int8",
     "log",
     "exp",
@@ -57,7 +58,9 @@ int main(int count, char **words) {
         for (int i = 0; i < head[2]; i++) weights[i] += WEIGHT_OFFSET;
         DenseLayer layer = {n[0], n[1], n[2], weights, (float *)a[2], (float *)a[3]};
         kernels->dense(&layer, (float *)a[4], n[3], n[4], (float *)a[5], n[5], a[6], a[7]);
-    } else
+    } else if (kernel == (Kernel)kernels->dot)
+        *(float *)a[3] = kernels->dot((float *)a[0], (float *)a[1], a[2]);
+    else
         kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
     for (int i = 0; i < 8; i++) if (head[1 + i]) fwrite((char *)a[i] - head[9 + i], head[1 + i], 1, stdout);
     return 0;
@@ -163,6 +166,12 @@ def test_product(call, random, rows, depth, width):
     x, matrix = random.normal(size=(rows, depth + 3)), random.normal(size=(depth, width))
     out = call("product", x, depth + 3, rows, matrix, depth, width, np.ones((rows, width)))[-1]
     np.testing.assert_allclose(out, x[:, :depth] @ matrix, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [32, 160])
+def test_dot(call, random, count):
+    first, second = random.normal(size=(2, count))
+    assert call("dot", first, second, count, np.zeros(1))[-1] == pytest.approx(first @ second, abs=1e-4)
 
 
 @pytest.mark.parametrize("count", [0, 2, 300])
