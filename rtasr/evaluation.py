@@ -148,7 +148,7 @@ def _run(
     events, samples, misses = [], 0, list[tuple[float, str]]()
 
     def note_miss(verdict: Verdict, accepted: bool) -> None:
-        if not accepted:
+        if not (accepted or verdict.negligible):
             event = verdict.event
             nearest = f": nearest was {event.text!r} at {event.confidence:.2f}" if event.text else ""
             misses.append((event.confidence, (event.reason or "below the threshold") + nearest))

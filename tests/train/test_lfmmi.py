@@ -43,7 +43,18 @@ def test_slopes_equal_enumeration_of_every_path(monkeypatch):
         near = np.array(runs(labels))[[one for one in timings if set(np.diff(one)) <= {0, 1}]]
         right = shares(near, likelihoods[frames // 3, near].prod(axis=1))
         boosted = likelihoods * (1 - lfmmi.BOOST * right)
-        priors = denominator.start.numpy()[every[:, 0], 0] * moves[every[:, :-1], every[:, 1:]].prod(axis=1)
+        priors = denominator.start[every[:, 0]] * moves[every[:, :-1], every[:, 1:]].prod(axis=1)
         expected = shares(every, priors * boosted[frames // 3, every].prod(axis=1))
         alone = np.exp(output) / np.exp(output).sum(axis=1, keepdims=True)
         np.testing.assert_allclose(found, expected + lfmmi.SMOOTHING * (alone - expected) - right, atol=1e-5)
+
+
+def test_a_chunk_does_not_depend_on_the_others_however_many_there_are():
+    random = np.random.default_rng(0)
+    denominator = lfmmi.DenominatorGraph([random.integers(40, size=300)], np.full(40, 0.6, "f4"))
+    outputs = torch.from_numpy(random.normal(0, 15, (19, 200, 40)).astype("f4"))
+    labels, priors = torch.from_numpy(random.integers(40, size=(19, 200, 1)).repeat(3, 2)), np.zeros(40, "f4")
+    together = denominator.gradients(outputs, priors, labels)
+    assert together.sum(2).abs().max() < 1e-4
+    for chunk in (slice(3, 4), slice(18, 19)):
+        assert torch.allclose(together[chunk], denominator.gradients(outputs[chunk], priors, labels[chunk]), atol=1e-6)

@@ -167,7 +167,7 @@ def with_second_pass(model: Model, work: Workspace, plan: Plan, keep: Callable[[
     if known:
         learner.counts = COUNTED * np.exp(known.network.log_priors, dtype=float)
         learner.counts[GARBAGE] = 1
-    denominator = DenominatorGraph(aligned_pdfs(model, work), model.stay, device)
+    denominator = DenominatorGraph(aligned_pdfs(model, work), model.stay)
     random, path = np.random.default_rng(plan.seed), work.work / f"second-pass.{plan.seed}.pt"
     order = [work.shards[i] for _ in range(ceil(plan.epochs)) for i in random.permutation(len(work.shards))]
     mixed = max(SHARDS_MIXED, jobs)

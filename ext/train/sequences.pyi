@@ -1,0 +1,9 @@
+from typing import Any
+
+from rtasr.storage import Array
+
+def given_labels(likelihoods: Array, labels: Array, tolerance: int) -> Array: ...
+
+class Bigram:
+    def __init__(self, moves: Any, start: Array) -> None: ...
+    def slopes(self, likelihoods: Array, right: Array, repeats: int, boost: float, share: float) -> None: ...
