@@ -23,8 +23,9 @@ from rtasr.storage import Array
 ENTRY_COST = 12  # nats, of each skipped phrase
 HANDICAP = 0.5  # nats a frame, so that the grammar's own words win
 # "Um" is much like the "un" of "unlock", so a phrase of so few phones must be drawn out, or be followed by a pause.
-SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 7.5, 3  # phones; frames for each and one more; frames
-WORST_PHONE = -2.9  # a score; every phone must have been heard, since "don't" as a whole fits "thanks" fairly well
+SHORT_PHONES, DRAWN_OUT, PAUSE = 2, 8.5, 3  # phones; frames for each and one more; frames
+# Scores. "Don't" as a whole fits "thanks" fairly well, so each phone must have been heard, and most of them clearly.
+WORST_PHONE, MEAN_PHONE = -2.9, -1.0
 MOST_SHARED = 0.3  # of a skipped phrase's frames, with the grammar's words
 BEAM, MAX_ACTIVE = 110, 70  # of their search
 
@@ -62,7 +63,10 @@ def skippable(searcher: Searcher, search: Viterbi, window: range, speech: Array)
         for word in map(HeardWord._make, searcher.verifier.words(searcher.environment, window.start, path, {})):
             after = speech[word.end - window.start :][: 2 * PAUSE]
             drawn_out = word.end - word.start >= DRAWN_OUT * (word.phones + 1)
-            if word.worst > WORST_PHONE and (word.phones > SHORT_PHONES or drawn_out or after.sum() <= PAUSE):
+            clear = word.score > MEAN_PHONE * word.phones
+            if word.worst > WORST_PHONE and (
+                clear if word.phones > SHORT_PHONES else drawn_out or after.sum() <= PAUSE
+            ):
                 found.append(Excuse(word.start, scorer.path_costs(path, window.start, word.start, word.end)))
         return found
 
