@@ -57,7 +57,7 @@ SETTINGS = SearchSettings(
 @dataclass(frozen=True)
 class Plan:
     epochs: float = 6
-    sequence_share: float = 0.3  # of the training, at its end
+    sequence_share: float = 0.45  # of the training, at its end
     decay_share: float = 0.9  # in which the rate falls to nothing; at a steady rate the loss soon stalls
     rate: float = 3e-3
     seed: int = 0  # a run that carries on from a model needs a new one, to get new examples

@@ -107,7 +107,8 @@ class _Block(nn.Module):
 
     def export(self) -> Block:
         filters = self.filters.numpy(force=True)[:, 0, :, 0].T.copy()
-        return Block(self.widen.export(), self.shrink.export(), filters, self.attention and self.attention.export())
+        attention = self.attention.export() if self.attention else None
+        return Block(self.widen.export(), self.shrink.export(), filters, attention)
 
     def restore(self, stored: Block) -> None:
         self.filters.copy_(torch.tensor(stored.filters.T)[:, None, :, None])
@@ -146,7 +147,8 @@ class Network(nn.Module):
         return [*self.blocks.parameters(), *(self.convolution.project.parameters() if self.convolution else ())]
 
     def export(self, log_priors: Array) -> UtteranceNetwork:
-        blocks, convolution = [one.export() for one in self._blocks], self.convolution and self.convolution.export()
+        blocks = [one.export() for one in self._blocks]
+        convolution = self.convolution.export() if self.convolution else None
         return UtteranceNetwork(self.stem.export(), blocks, self.head.export(), log_priors, convolution)
 
     @classmethod
