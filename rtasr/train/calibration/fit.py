@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # At confidence 0.5, for keywords of six phones or more. The trials' keywords are common words in noisy talk; words
 # that people choose to wake a device with raise under half as many.
 FALSE_PER_KEYWORD_HOUR = 0.55
-LEAST_WRONG = 0.7  # wrong commands for each right one, at any length
+LEAST_WRONG = 0.3  # wrong commands for each right one, at any length
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
@@ -43,9 +43,10 @@ def with_confidence(model: Model, trials: Trials) -> Model:
     prior = Confidence.exact()
     # A long near miss is often hopeless, and so leaves no outcome. Left so, length alone would earn belief.
     weights = _wrong_weights(trials.commands, LEAST_WRONG).clip(1)
-    command = fit_confidence(trials.commands, prior.command, weights=weights)
+    command = fit_confidence(trials.commands, prior.command, _strength(trials.commands), weights)
     # Short keywords raise far more false candidates. Left so, the fit would simply never believe a short one.
-    keyword = fit_confidence(trials.keywords, prior.keyword, weights=_wrong_weights(trials.keywords, 10).clip(0, 1))
+    weights = _wrong_weights(trials.keywords, 10).clip(0, 1)
+    keyword = fit_confidence(trials.keywords, prior.keyword, _strength(trials.keywords), weights)
     word = fit_confidence(trials.words, prior.word)
     if trials.keyword_hours >= LEAST_KEYWORD_HOURS:
         keyword = _at_false_rate(keyword, trials)
@@ -57,6 +58,11 @@ def with_confidence(model: Model, trials: Trials) -> Model:
             model, second_pass=replace(model.second_pass, confidence=Confidence(None, command, keyword, word))
         )
     return replace(model, confidence=Confidence(model.confidence.phones, command, keyword, word))
+
+
+def _strength(outcomes: Sequence[Outcome]) -> float:
+    """The prior keeps a share of the say: more trials of the same few speakers are not more kinds of use."""
+    return max(3, len(outcomes) / 600)
 
 
 def _wrong_weights(outcomes: Sequence[Outcome], times: float) -> Array:
