@@ -235,11 +235,11 @@ def test_a_command_counts_only_after_the_wake_word(model):
 
 
 def test_the_target_can_be_swapped_even_in_the_middle_of_a_command(recognizer):
-    audio = scene(1, "banana", 1)
+    audio = scene(1, "umbrella", 1)
     recognizer.feed(audio[:21000])
-    recognizer.set_target(["apple", "banana"])
+    recognizer.set_target(["apple", "umbrella"])
     (event,) = [event for event in recognizer.feed(audio[21000:]) if event.kind == "final"]
-    assert (event.text, event.start) == ("banana", pytest.approx(1, abs=0.1))
+    assert (event.text, event.start) == ("umbrella", pytest.approx(1, abs=0.1))
 
 
 def test_pausing_hears_nothing_and_keeps_the_time(recognizer):

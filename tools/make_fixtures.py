@@ -26,8 +26,9 @@ COMMANDS = [
 OF_A_HOUSE = ["kitchen light", "off", "turn on the reading lamp"]
 NEARLY = [
     "lock the door", "unlock the door", "don't open the door", "open the door in ten minutes", "open the window",
-    "could you please open the door", "play some music please", "turn on the, uh, kitchen light", "thank you", "yes",
+    "could you please open the door", "play some music please", "thank you", "yes",
 ]  # fmt: skip
+HESITANT = ["turn on the, uh, kitchen light"]  # the other voice says that as "I"
 TAUGHT = ["kitchen", "window", "radio", "umbrella"]  # four takes each
 
 
@@ -49,7 +50,8 @@ def main() -> None:
             (word, pace) for word in TAUGHT for pace in (1.1, 1.2, 1.3, 1.25)
         ]
         takes += [(text, 1.15) for text in OF_A_HOUSE + NEARLY]
-        for number, (text, pace) in enumerate(takes if speaker == "john" else takes[: len(COMMANDS)]):
+        others = [(text, 1.15) for text in COMMANDS + HESITANT]
+        for number, (text, pace) in enumerate(takes if speaker == "john" else others):
             audio, name = speak(voice, text, pace), f"{speaker}-{number:02}.ogg"
             soundfile.write(folder / name, audio, RATE)
             rows.append(f"{name}\t{speaker}\t{text}")

@@ -62,7 +62,8 @@ class Confidence:
     @classmethod
     def exact(cls) -> "Confidence":
         """The defaults for a model with an open vocabulary."""
-        return cls(command=Logistic.of(2, score=0.5, ratio=0.7, **{"loose regret": -0.7, "regret outside": -0.7}))
+        doubts = {"loose regret": -0.7, "regret outside": -0.7, "earlier speech": -3}
+        return cls(command=Logistic.of(2, score=0.5, ratio=0.7, talk=-3, **doubts))
 
     def verifier(self) -> Verifier:
         if (stored := self.phones) is None:

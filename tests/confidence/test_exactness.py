@@ -75,15 +75,15 @@ def test_two_readings_that_cannot_be_told_apart_are_both_offered():
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("text", "speaker", "expected"),
     [
-        ("could you please open the door", "open the door"),
-        ("play some music please", "play some music"),
-        ("turn on the, uh, kitchen light", "turn on the kitchen light"),
+        ("could you please open the door", "john", "open the door"),
+        ("play some music please", "john", "play some music"),
+        ("turn on the, uh, kitchen light", "ljspeech", "turn on the kitchen light"),
     ],
 )
-def test_courtesy_and_hesitation_are_left_out(text, expected):
-    assert texts(Recognizer(LISTED), scene(0.5, text, 1)) == [expected]
+def test_courtesy_and_hesitation_are_left_out(text, speaker, expected):
+    assert texts(Recognizer(LISTED), scene(0.5, said(text, speaker), 1)) == [expected]
 
 
 def test_the_skipped_words_can_be_changed_and_the_grammars_own_win():
