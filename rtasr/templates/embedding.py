@@ -21,11 +21,11 @@ from rtasr.templates.confidence import CEPSTRAL, shipped_confidence
 from rtasr.templates.space import MOST_BACKGROUND
 
 PENALTY = 0.05  # of a step off the diagonal
-NOISY_SNR = 10  # dB, of the version of each take for noisy rooms
+NOISY_SNR = 15  # dB, of the version of each take for noisy rooms
 NOISY_ROOM = 5.7  # nats of the peak over the noise
 WORST_SPAN = 5  # steps
 RIVALS, PROPOSALS = 5, 2  # the network's best words, and the quick pass's, are also compared on cepstra
-VOICE_DISTANCES, CEPSTRAL_SHARES = (0.28, 0.42), (0.8, 0.1)  # cepstra count for less as the voice seems another's
+VOICE_DISTANCES, CEPSTRAL_SHARES = (0.33, 0.47), (0.8, 0.1)  # cepstra count for less as the voice seems another's
 HOPELESS = 0.52  # a distance that no rival on cepstra is worth the time for
 SUREST = 0.998
 USUAL_SPREAD = 0.2  # between one person's takes
