@@ -84,6 +84,7 @@ def acoustic_evidence(words: Sequence[HeardWord], environment: Environment) -> E
         "poor phones": min(score + 1, 0) * max(length + 1, 0),
         "short and faint": min(length, 0) * (1 - snr),
         "worst phone": min(worsts),
+        "worst phone by snr": min(worsts) * 2 * (snr - 0.7),  # noise can hide a phone; in quiet, it was not said
         "worst word": min([total / sqrt(count + 2) for total, count in zip(scores, counts, strict=True)]),
         "rushed": sum(rushed) / phones,
         "pace": min(log(frames / phones / 9), 0),
