@@ -111,6 +111,16 @@ cdef class UtteranceScorer(Scorer):
         self.discard()
         return values.base
 
+    def hear_apart(self, const float[:, ::1] inputs):
+        """Scores the last steps of what it has heard again, as an utterance of their own."""
+        cdef float[:, ::1] whole = self.outputs
+        cdef int64_t origin = self.origin
+        if inputs.shape[0] > whole.shape[0]:
+            raise ValueError("it has not heard so much")
+        self.hear(inputs, origin)
+        whole[whole.shape[0] - inputs.shape[0]:] = self.outputs
+        self.outputs = whole
+
     cdef inline const float *row(self, int64_t frame) noexcept nogil:
         return &self.outputs[max(0, min((frame - self.origin) // STEP, self.outputs.shape[0] - 1)), 0]
 

@@ -41,6 +41,11 @@ class NetworkPass(Searcher):
         self.environment.measure(max(0, first - settings.noise_before // 2), speech.start, window.stop)
         return window
 
+    def hear_apart(self, lane: Lane, end: range) -> None:
+        """Hears the end of its window again by itself, so that it is no other voice's background."""
+        origin = end.start - end.start % FRAMES_PER_STEP
+        self._scorer.hear_apart(utterance_inputs(*lane.front.spectra(origin, end.stop)))
+
     def worth_searching(self, window: range) -> range:
         sound = extent(self.scorer.speech(window.start, window.stop), SURE_SILENCE, window.start)
         return range(max(window.start, sound.start - EDGE), min(window.stop, sound.stop + EDGE)) if sound else window

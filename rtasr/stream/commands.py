@@ -109,7 +109,7 @@ class CommandListener(Listener):
         watcher, complete = self.watcher, self.watcher.at_an_end()
         searched = range(watcher.search.origin, watcher.frame)
         window = self.second.hear(self.lane, speech, searched, path, watcher.earliest)
-        reading = self.judge.read(window, insist)
+        reading = self._read(window, insist)
         if self.second.own_scores:
             speech, complete = reading.speech or speech, not (reading.unfinished or watcher.exhausted)
         voiced = watcher.voiced >= self.lane.settings.least_speech  # a bare clip is heard whatever the VAD said
@@ -124,6 +124,9 @@ class CommandListener(Listener):
         rule = self._rule(reading, verdict.event, threshold)
         negligible = reading.skipped or not (reading.speech or (insist and voiced))
         return verdict._replace(complete=complete, rule=rule, negligible=negligible)
+
+    def _read(self, window: range, insist: bool) -> Reading:
+        return self.judge.read(window, insist)
 
     def _only_noise(self) -> bool:
         """Whether it is the background after a command, or is too short for a word and fits none."""

@@ -7,6 +7,7 @@ from typing import Any
 from rtasr.confidence.judge import Reading
 from rtasr.events import Alternative, Doubt
 from rtasr.language.taught import Taught
+from rtasr.search.second_pass import NetworkPass
 from rtasr.stream.commands import CommandListener
 from rtasr.stream.listener import Verdict
 
@@ -15,6 +16,17 @@ class TaughtValueListener(CommandListener):
     def __init__(self, taught: Taught, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.namers = {token: words.listener(self.lane, self.decoder.model, False) for token, words in taught.items()}
+
+    def _read(self, window: range, insist: bool) -> Reading:
+        """A taught word may be so unlike the words before it that the network takes it for another talker's."""
+        reading, second = super()._read(window, insist), self.second
+        if not (reading.unfinished and reading.speech and isinstance(second, NetworkPass)):
+            return reading
+        rest = range(reading.speech.stop, window.stop)
+        if self.watcher.speech(rest.start, rest.stop, self.lane.environment.level) < self.lane.settings.least_word:
+            return reading
+        second.hear_apart(self.lane, rest)
+        return super()._read(window, insist)
 
     def _judged(self, reading: Reading, speech: range, threshold: float) -> Verdict:
         """The command is no surer than the least sure of its taught words."""

@@ -6,6 +6,7 @@ import pytest
 from rtasr import Model
 from rtasr.audio.manifest import read_corpus
 from rtasr.language.vocabulary import vocabulary
+from rtasr.search.second_pass import Recording
 from rtasr.train.calibration.near_misses import NearMisses
 from rtasr.train.calibration.trials import says
 from rtasr.train.corpus import devices
@@ -47,6 +48,18 @@ def test_the_shipped_network_scores_in_cython_as_in_pytorch(model, work, steps):
     assert (
         errors - errors.mean(axis=1, keepdims=True)
     ).std() < 0.05 * expected.std()  # its inputs are rounded to bytes
+
+
+def test_an_end_that_is_heard_apart_scores_as_it_does_alone(model):
+    stored, heard = model.second_pass.network, Recording(model, scene(0.3, "lights on", "stop", 0.3))
+    before = heard.scorer.table(0, 3 * len(heard.inputs))
+    heard.scorer.hear_apart(heard.inputs[-20:])
+    alone = stored.scorer(model.stay)
+    alone.bind(model.features.measured(model.features.analyse(noise(1))))
+    alone.hear(heard.inputs[-20:], 0)
+    alone.silence_bonus, after = heard.scorer.silence_bonus, heard.scorer.table(0, len(before))
+    np.testing.assert_array_equal(after, np.vstack([before[:-60], alone.table(0, 60)]))
+    assert np.abs(after - before).max() > 1
 
 
 def test_the_examples_labels_are_where_the_sounds_are(model, work):
