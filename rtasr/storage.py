@@ -25,6 +25,13 @@ def array(dtype: str, *shape: int | str | None) -> Any:
     return field(metadata={"dtype": np.dtype(dtype), "shape": shape})
 
 
+class Caching:
+    """For a stored dataclass that keeps kernels made from its fields. Only the fields are sent to another process."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -141,3 +142,10 @@ def test_the_next_save_clears_up_after_a_killed_one_but_leaves_a_running_one(tmp
             quick.write(b"quick")
     assert sorted(file.name for file in tmp_path.iterdir()) == [".notes.0123abcd.tmp", "words"]
     assert (tmp_path / "words").read_bytes() == b"slow"
+
+
+@pytest.mark.parametrize("name", ["en", "en-neural"])
+def test_a_model_that_has_been_used_can_still_be_sent_to_a_worker(name):
+    model, audio = Model.load(name), scene(0.5, "open the window", 1, "open the door", 1)
+    assert texts(Recognizer(["open the door"], model=model), audio)[-1] == "open the door"
+    assert texts(Recognizer(["open the door"], model=pickle.loads(pickle.dumps(model))), audio)[-1] == "open the door"

@@ -9,11 +9,11 @@ from rtasr.ext.acoustic.dense import Dense
 from rtasr.ext.acoustic.network import Network
 from rtasr.ext.simd.kernels import matrix
 from rtasr.ext.stream.vad import INPUTS, Vad
-from rtasr.storage import Array, array
+from rtasr.storage import Array, Caching, array
 
 
 @dataclass(eq=False, repr=False)
-class Layer:
+class Layer(Caching):
     """The weights' rows take the input at each offset in turn, then an LSTM's own last output."""
 
     kind: str  # linear, relu or lstm

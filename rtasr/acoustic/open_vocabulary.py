@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from rtasr.ext.search.graph import NODE, Graph
-from rtasr.storage import Array, array, require
+from rtasr.storage import Array, Caching, array, require
 
 
 @dataclass(eq=False, repr=False)
-class OpenVocabulary:
+class OpenVocabulary(Caching):
     """A loop of words with unigram costs. It is stored compiled, since compiling takes a second."""
 
     text: str  # the words, with a space between them

@@ -6,7 +6,7 @@ from functools import cached_property
 from rtasr.acoustic.layers import Layer
 from rtasr.ext.acoustic import stages
 from rtasr.ext.acoustic.utterance import UtteranceScorer
-from rtasr.storage import Array, array
+from rtasr.storage import Array, Caching, array
 
 
 @dataclass(eq=False, repr=False)
@@ -43,7 +43,7 @@ class Block:
 
 
 @dataclass(eq=False, repr=False)
-class UtteranceNetwork:
+class UtteranceNetwork(Caching):
     """Log posteriors of the pdfs = log softmax(head(norm(blocks(stem(inputs))))), a step every three frames."""
 
     stem: Layer
