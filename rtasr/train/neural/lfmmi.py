@@ -35,7 +35,7 @@ class DenominatorGraph:
         are thousands of small steps, so they run on the CPU also beside a GPU.
         """
         scores = outputs.to(torch.float32, copy=True).add_(torch.tensor(self.log_stay - log_priors).to(outputs.device))
-        likelihoods = scores.mul_(SCALE).exp_().numpy(force=True)
-        slopes = given_labels(likelihoods, labels.flatten(1).numpy(force=True), TOLERANCE)
+        likelihoods = scores.mul_(SCALE).exp_().contiguous().numpy(force=True)
+        slopes = given_labels(likelihoods, labels.flatten(1).long().contiguous().numpy(force=True), TOLERANCE)
         self._bigram.slopes(likelihoods, slopes, labels.shape[2], BOOST, 1 - SMOOTHING)
         return torch.from_numpy(slopes).to(outputs).add_(outputs.softmax(2), alpha=SMOOTHING)
