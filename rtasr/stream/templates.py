@@ -128,5 +128,5 @@ class TemplateListener(Listener):
     def _isolation(self, start: int, end: int) -> Evidence:
         if self.spots:  # a command may follow at once
             return self.other_speech(8, before=[(start - 30, start, 0)], after=[], talk=[])
-        others = self.other_speech(3, before=[(0, start, 0)], after=[(end, self.watcher.frame, 0)])
+        others = self.other_speech(3, before=[(self.watcher.start, start, 0)], after=[(end, self.watcher.frame, 0)])
         return others | {"talk": self.context.talk(start)}
