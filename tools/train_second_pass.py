@@ -19,22 +19,31 @@ MOST_REPEATS = 500  # of one text
 CREMA_EVERY = 3  # it has only twelve sentences
 
 
-def two_passes(model: Model, corpora: Path, folder: Path, plan: Plan, out: Path) -> None:
-    """`out` gets each round's network too, with the confidence that the model had before."""
-    speech = [*(read_corpus(corpora / name) for name in english.CORPORA), read_corpus(corpora / "crema")[::CREMA_EVERY]]
+def workspace(model: Model, corpora: Path, folder: Path) -> Workspace:
+    speech = [read_corpus(corpora / name) for name in (*english.CORPORA, english.LABELLED)]
+    speech.append(read_corpus(corpora / "crema")[::CREMA_EVERY])
     words, conditions = vocabulary(model), english.home_conditions(corpora)
     material = Material(
         speech, words.lexicon, conditions, 0, most_repeats=MOST_REPEATS, guessing=True, g2p_from=words.folder
     )
-    work = Workspace(folder, material, model.features)
-    learners = {one.path for one in read_corpus(corpora / "speechocean762")}  # their text is the prompt
+    return Workspace(folder, material, model.features)
+
+
+def unreliable(corpora: Path) -> set[Path]:
+    """Clips whose text is a learner's prompt, or a model's guess."""
+    return {one.path for name in ("speechocean762", english.LABELLED) for one in read_corpus(corpora / name)}
+
+
+def two_passes(model: Model, corpora: Path, folder: Path, plan: Plan, out: Path) -> None:
+    """`out` gets each round's network too, with the confidence that the model had before."""
+    work = workspace(model, corpora, folder)
     vad: list[Step] = [] if model.second_pass else [("VAD at home", partial(with_vad, work, rounds=1, at_home=True))]
     steps: list[Step] = [
         ("align", partial(align_shards, work, work.shards + work.held_out)),
         *vad,
         ("second pass", partial(with_second_pass, work=work, plan=plan, keep=partial(english.export, folder=out))),
         ("open vocabulary", partial(with_open_vocabulary, work=work, also=english.command_words())),
-        ("confidence", partial(calibrated, work=work, unreliable=learners)),
+        ("confidence", partial(calibrated, work=work, unreliable=unreliable(corpora))),
     ]
     start = replace(model, skip_words=english.SKIP_WORDS, weak_words=english.WEAK_WORDS)
     english.export(work.run_steps(f"two-passes.{plan.seed}", lambda: start, steps), out)

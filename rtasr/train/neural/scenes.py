@@ -9,6 +9,7 @@ import numpy as np
 
 from rtasr.acoustic.tree import SILENCE, ContextTree, phone_of
 from rtasr.audio.manifest import Utterance
+from rtasr.audio.mixing import speech_power
 from rtasr.audio.samples import RATE
 from rtasr.ext.acoustic.hybrid import FRAMES_PER_STEP
 from rtasr.ext.acoustic.utterance import utterance_inputs
@@ -28,9 +29,11 @@ FADE = 48  # samples
 SHUFFLED_SHARE = 0.15  # of the utterances have their words said in another order, so the text cannot be learned
 # A corpus has only a few words said alone, and a network that hears those often takes any lone word for one of them.
 LONE_SHARE = 0.25  # of such utterances are used
-CUT_OUT_SHARES = (0.8, 0.12)  # of short, clear words are also said alone: those before a pause, and the others
-SHORT_WORD, LEAST_WORD = 4, 28  # phones at most, and frames at least
-TRIMMED_SHARE = 0.07  # of the examples have no margins
+CUT_OUT_SHARES = (1.0, 0.22)  # of short, clear words are also said alone: those before a pause, and the others
+SHORT_WORD, LEAST_WORD = 5, 28  # phones at most, and frames at least
+BRIEF = 90  # frames
+TRIMMED_SHARES = (0.15, 0.04)  # of the examples have no margins: the brief ones, which lose most by it, and the others
+JOINED_SHARE = 0.04  # have a second voice after the first, as near as it is
 WIDE_SHARE = 0.09  # have seconds of a television or music round them, as when the VAD takes that for speech
 EMPTY_SHARE = 0.04  # have no speech
 STRETCHED_SHARE = 0.5
@@ -107,11 +110,18 @@ class _Maker:
         heard[-FADE:] *= np.linspace(1, 0, FADE, dtype="f4")
         return Piece(heard, np.pad(pdfs.astype("i2"), (before, after)))
 
+    def joined(self, first: Piece, second: Piece) -> Piece:
+        """Two people in turn. Without these, the network would take any change of voice for a television."""
+        gain = np.sqrt(speech_power(first.samples) / speech_power(second.samples)) * 10 ** self.random.normal(0, 0.08)
+        pause = int(self.random.integers(2 * PAUSE))
+        samples = [first.samples, np.zeros(pause * self.step), gain * second.samples]
+        return Piece(np.concatenate(samples, dtype="f4"), np.concatenate([np.pad(first.pdfs, (0, pause)), second.pdfs]))
+
     def spoken(self, piece: Piece) -> Example:
         random, (samples, pdfs) = self.random, piece
         margins = random.uniform(0.05, 0.4), random.uniform(0.05, 0.3 if random.random() < 0.6 else 0.8)
         wide = False
-        if random.random() < TRIMMED_SHARE:
+        if random.random() < TRIMMED_SHARES[len(pdfs) > BRIEF]:
             first, end = np.flatnonzero(pdfs)[[0, -1]] + random.integers(-2, 3, 2) * (len(pdfs) > 30) + [0, 1]
             first, margins = max(first, 0), (0.0, 0.0)
             samples, pdfs = samples[first * self.step : end * self.step], pdfs[first:end]
@@ -157,11 +167,20 @@ def make_examples(
     audio, alignments = [utterance.audio() for utterance in utterances], shard.alignments()
     random = np.random.default_rng([shard.number, 3000 + seed])
     maker, found = _Maker(features, tree, Augmenter(home_conditions(conditions), audio, random)), []
+    waiting: list[Piece] = []  # for another voice to follow them
     for samples, (first, end) in zip(audio, pairwise(alignments.bounds), strict=True):
         if end > first:
+            earlier = len(waiting)
             units, words, marks = (part[first:end] for part in (alignments.units, alignments.words, alignments.marks))
             for piece in pieces(samples, units, words >= 0, marks, maker):
-                if len(piece.pdfs) >= 15 and np.ptp(piece.samples) > 0:
+                if len(piece.pdfs) < 15 or not np.ptp(piece.samples):
+                    continue
+                if earlier:
+                    found.append(maker.spoken(maker.joined(waiting.pop(0), piece)))
+                    earlier -= 1
+                elif random.random() < JOINED_SHARE:
+                    waiting.append(piece)
+                else:
                     found.append(maker.spoken(piece))
                 if random.random() < EMPTY_SHARE:
                     found.append(maker.empty())
