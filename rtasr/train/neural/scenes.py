@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from rtasr.ext.features.frontend import FrontEnd
 from rtasr.features.config import FeatureConfig
 from rtasr.storage import Array
 from rtasr.train.corpus import sounds
-from rtasr.train.corpus.augment import Augmenter, Conditions
+from rtasr.train.corpus.augment import Augmenter, Conditions, Version
 from rtasr.train.corpus.shards import Shard
 
 # In frames.
@@ -33,8 +34,12 @@ CUT_OUT_SHARES = (1.0, 0.22)  # of short, clear words are also said alone: those
 SHORT_WORD, LEAST_WORD = 5, 28  # phones at most, and frames at least
 BRIEF = 90  # frames
 TRIMMED_SHARES = (0.15, 0.04)  # of the examples have no margins: the brief ones, which lose most by it, and the others
-JOINED_SHARE = 0.04  # have a second voice after the first, as near as it is
+# Without these, the network takes any change of voice for a television, and any repetition for an alarm.
+JOINED_SHARE = 0.04  # have a second voice after the first
+REPEATED_SHARE = 0.04  # of the brief ones are said two or three times
 WIDE_SHARE = 0.09  # have seconds of a television or music round them, as when the VAD takes that for speech
+RUNNING_SHARE, RUNNING_WORDS = 0.5, 5  # of utterances with more words also give a window that opens and ends in talk
+RUNNING_LENGTHS = (60, 180)  # frames
 EMPTY_SHARE = 0.04  # have no speech
 STRETCHED_SHARE = 0.5
 
@@ -111,7 +116,7 @@ class _Maker:
         return Piece(heard, np.pad(pdfs.astype("i2"), (before, after)))
 
     def joined(self, first: Piece, second: Piece) -> Piece:
-        """Two people in turn. Without these, the network would take any change of voice for a television."""
+        """About as loud as each other, with a short pause or none."""
         gain = np.sqrt(speech_power(first.samples) / speech_power(second.samples)) * 10 ** self.random.normal(0, 0.08)
         pause = int(self.random.integers(2 * PAUSE))
         samples = [first.samples, np.zeros(pause * self.step), gain * second.samples]
@@ -127,7 +132,18 @@ class _Maker:
             samples, pdfs = samples[first * self.step : end * self.step], pdfs[first:end]
         elif wide := random.random() < WIDE_SHARE:
             margins = random.uniform(0.2, 1.8), random.uniform(0.2, 1.8)
-        version = self.augmenter(samples, margins, crowded=wide)
+        return self._example(self.augmenter(samples, margins, crowded=wide), pdfs)
+
+    def running(self, piece: Piece) -> Example:
+        """Cut from the middle of talk, as a keyword's window is, or a television's with nobody nearer."""
+        spoken = np.flatnonzero(piece.pdfs)
+        end = self.random.integers(spoken[len(spoken) // 2], spoken[-1] + 1)
+        first = max(0, end - self.random.integers(*RUNNING_LENGTHS))
+        version = self.augmenter(piece.samples[first * self.step : end * self.step], (0, 0))
+        return self._example(version, piece.pdfs[first:end])
+
+    def _example(self, version: Version, pdfs: Array) -> Example:
+        random = self.random
         # Commands are said more slowly than books are read, and a voice played faster should not seem hurried.
         stretch = np.exp(random.uniform(-0.1, 0.35)) if random.random() < STRETCHED_SHARE else 1
         inputs, frames = self.inputs(version.samples, stretch * max(1, version.speed - 0.12))
@@ -172,6 +188,8 @@ def make_examples(
         if end > first:
             earlier = len(waiting)
             units, words, marks = (part[first:end] for part in (alignments.units, alignments.words, alignments.marks))
+            if np.count_nonzero(words >= 0) > RUNNING_WORDS and random.random() < RUNNING_SHARE:
+                found.append(maker.running(maker.cut(samples, units, marks, 0, len(units))))
             for piece in pieces(samples, units, words >= 0, marks, maker):
                 if len(piece.pdfs) < 15 or not np.ptp(piece.samples):
                     continue
@@ -180,6 +198,8 @@ def make_examples(
                     earlier -= 1
                 elif random.random() < JOINED_SHARE:
                     waiting.append(piece)
+                elif len(piece.pdfs) <= BRIEF and random.random() < REPEATED_SHARE:
+                    found.append(maker.spoken(reduce(maker.joined, [piece] * random.integers(2, 4))))
                 else:
                     found.append(maker.spoken(piece))
                 if random.random() < EMPTY_SHARE:
