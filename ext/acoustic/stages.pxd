@@ -1,3 +1,8 @@
+cpdef enum:
+    STEP = 3  # frames
+    SPECTRA = STEP + 2  # in a step's inputs: its frames', the noise's and the voice's
+
+
 cdef class Stage:
     cdef readonly int channels
     cdef int inputs     # of the network, if it reads those

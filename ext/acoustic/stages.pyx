@@ -12,7 +12,6 @@ from rtasr.ext.acoustic.network cimport exponentiate
 from rtasr.ext.simd.kernels cimport BLOCK, MAX_INPUTS, simd
 
 cpdef enum:
-    SPECTRA = 5  # in a step's inputs
     PATCH = 8  # bands
     HOP = 2
     NEIGHBOURS = 3

@@ -6,13 +6,11 @@ from libc.string cimport memcpy
 
 from rtasr.ext.acoustic.network cimport log_sum_exp
 from rtasr.ext.acoustic.scorer cimport GARBAGE, SILENCE
-from rtasr.ext.acoustic.stages cimport Stage, normed
+from rtasr.ext.acoustic.stages cimport SPECTRA, STEP, Stage, normed
 from rtasr.ext.simd.kernels cimport BLOCK
 
 import numpy as np
 
-cdef enum:
-    STEP = 3  # frames
 cdef float FLOOR = -14, CENTER = -7, SPREAD = 3  # of log mel energies, in nats from the level
 cdef int LEVEL_FRAMES = 8  # the loudest so many set the level
 cdef double QUIET_SHARE = 0.15, LOUD_SHARE = 0.3  # of the frames, whose mean spectra stand for the noise and the voice
@@ -35,7 +33,7 @@ def utterance_inputs(const float[:, ::1] spectra, levels, const uint8_t[::1] sil
     cdef float level = 0
     for i in range(max(0, count - LEVEL_FRAMES), count):
         level += loudness[order[i]] / min(count, LEVEL_FRAMES)
-    cdef float[:, :, ::1] rows = np.zeros(((frames + STEP - 1) // STEP, STEP + 2, bands), np.float32)
+    cdef float[:, :, ::1] rows = np.zeros(((frames + STEP - 1) // STEP, SPECTRA, bands), np.float32)
     cdef float *to
     cdef const float *source
     for i in range(rows.shape[0] * STEP):

@@ -10,8 +10,8 @@ class UtteranceWatcher(Watcher):
     longest: int
     talk_until: int
     talk_level: float
-    nearer: NearerVoice | None
-    def __init__(self, lane: Lane, search: Viterbi, rules: Sequence[Any]) -> None: ...
+    nearer: NearerVoice
+    def __init__(self, lane: Lane, search: Viterbi, rules: Sequence[Any], hands_on: bool) -> None: ...
     @property
     def in_talk(self) -> bool: ...
     @property

@@ -77,7 +77,12 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef public int longest                         # frames that a command can last; with 0, no speech is hopeless
     cdef public int64_t talk_until                  # speech that starts before this frame is likely to be more talk,
     cdef public float talk_level                    # unless it is much louder
-    cdef public NearerVoice nearer                  # None unless a network will hear what the first pass could not
+    cdef bint hands_on                              # a network will hear what the first pass could not
+    cdef readonly NearerVoice nearer
+
+    def __init__(self, lane, Viterbi search not None, rules, bint hands_on):
+        SearchWatcher.__init__(self, lane, search, rules)
+        self.hands_on, self.nearer = hands_on, NearerVoice(self.environment.frames)
 
     @property
     def exhausted(self):
@@ -106,7 +111,7 @@ cdef class UtteranceWatcher(SearchWatcher):
 
     cdef bint is_bare(self) noexcept nogil:
         """Whether the whole stream is so short that the VAD may have taken its word for the noise."""
-        return self.nearer is not None and self.environment.frames.ended and (
+        return self.hands_on and self.environment.frames.ended and (
             self.environment.frames.count < self.settings.cold_start)
 
     cdef bint is_exhausted(self) noexcept nogil:
@@ -114,8 +119,7 @@ cdef class UtteranceWatcher(SearchWatcher):
 
     cdef int begin(self) except -1 nogil:
         self.shown, self.last_near = NO_WORD, self.start
-        if self.nearer is not None:
-            self.nearer.restart()
+        self.nearer.restart()
         return SearchWatcher.begin(self)
 
     cdef int step(self) except -1 nogil:
@@ -162,7 +166,7 @@ cdef class UtteranceWatcher(SearchWatcher):
     cdef bint ends(self, int state, int64_t path_quiet) noexcept nogil:
         if self.frame < self.not_before:
             return False
-        if (self.nearer is not None and self.frame - self.last_voice < self.settings.clear_pause
+        if (self.hands_on and self.frame - self.last_voice < self.settings.clear_pause
                 and not (self.hopeless or self.is_in_talk()) and self.nearer.has_ended(self.start, self.frame)):
             state |= PathState.NEARER
         return self.endpointer.ends(state, path_quiet, self.frame - self.last_voice)

@@ -13,7 +13,6 @@ from rtasr.events import Event, Word
 from rtasr.ext.search.graph import Graph
 from rtasr.ext.search.viterbi import Viterbi
 from rtasr.ext.stream.loop import Lane
-from rtasr.ext.stream.nearer import NearerVoice
 from rtasr.ext.stream.watchers import UtteranceWatcher
 from rtasr.language.compiled import Compiled
 from rtasr.search.decoder import Decoder, Searcher
@@ -46,15 +45,14 @@ class CommandListener(Listener):
         beam, share, least = NARROW if second.own_scores else WIDE
         live.beam, live.word_beam = beam * live.beam, beam * live.word_beam
         live.max_active = max(ceil(share * live.max_active), min(live.max_active, least))
-        if second.own_scores and not target.ngrams:  # "please" may lead it into "play", and it cannot skip words
-            live.false_start = settings.false_start
+        if hands_on := second.own_scores and not target.ngrams:
+            live.false_start = settings.false_start  # "please" may lead it into "play", and it cannot skip words
         self.waits = utterance_waits(settings, pause or (settings.dictation_wait if target.ngrams else None))
         # The first pass cannot see that only the grammar's own "please" may follow, so then it asks early.
         early = any(word.lower() in skipped for word in target.words)
         waits = self.waits | {"complete": self.waits["finished"]} if early and not target.ngrams else self.waits
-        self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits))
+        self.watcher: UtteranceWatcher = UtteranceWatcher(lane, live, utterance_rules(settings, waits), hands_on)
         self.watcher.longest = 0 if target.ngrams else WORD_FRAMES * target.most_words(LONG_SENTENCE)
-        self.watcher.nearer = NearerVoice(lane.front.frames) if second.own_scores and not target.ngrams else None
         self.reset()
 
     def reset(self) -> None:
@@ -73,26 +71,14 @@ class CommandListener(Listener):
 
     def conclude(self, threshold: float) -> Verdict | Wait | None:
         watcher = self.watcher
-        if watcher.nearer and watcher.endpointer and watcher.endpointer.rule == "nearer voice" and not self.lane.ended:
-            return self._over_talk(watcher.nearer, threshold)
+        if self.pending.rule == "nearer voice" and not self.lane.ended:
+            return self.pending.over_talk(watcher.nearer, threshold, lambda said: self._heard(said, None, threshold))
         first, end = watcher.first_voice, watcher.last_voice
         if live := watcher.search.words():
             first, end = min(first, live[0][1]), max(end, live[-1][2])
         if not self.target.ngrams and (wait := self.context.wait(first, end)):
             return wait
         return self.pending.decide(first, threshold, lambda: self._verdict(range(first, end), threshold))
-
-    def _over_talk(self, voice: NearerVoice, threshold: float) -> Verdict | None:
-        """The command of a voice that has risen over a television, unless the first pass must go on."""
-        settings, now = self.lane.settings, self.watcher.frame
-        first = max(self.watcher.start, voice.start - settings.nearer_lead)
-        verdict = self._heard(range(first, now), None, threshold, False)
-        due, confidence = self.pending.due(verdict, True), verdict.event.confidence
-        if first > self.watcher.start and verdict.first < first + settings.clear_pause // 2:
-            return None  # the same voice may have said more before
-        if now < due and (confidence >= PLAUSIBLE or not verdict.complete):
-            voice.tell_again(due)
-        return verdict if now >= due and confidence >= max(threshold, PLAUSIBLE) else None
 
     def _verdict(self, speech: range, threshold: float) -> Verdict:
         watcher, search, insist = self.watcher, self.watcher.search, not threshold or bool(self.target.ngrams)
@@ -105,7 +91,7 @@ class CommandListener(Listener):
             speech = range(watcher.sound_start(speech.start), speech.stop)
         return self._heard(speech, path, threshold, insist)
 
-    def _heard(self, speech: range, path: Array | None, threshold: float, insist: bool) -> Verdict:
+    def _heard(self, speech: range, path: Array | None, threshold: float, insist: bool = False) -> Verdict:
         watcher, complete = self.watcher, self.watcher.at_an_end()
         searched = range(watcher.search.origin, watcher.frame)
         window = self.second.hear(self.lane, speech, searched, path, watcher.earliest)

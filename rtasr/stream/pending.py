@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rtasr.ext.stream.loop import Lane, Watcher
+from rtasr.ext.stream.nearer import NearerVoice
 from rtasr.stream.listener import Verdict, Wait, level_before
 
 BACKGROUND_SHARE = 0.65  # the quantile of the levels before a command that is its background, and not its wake word
@@ -29,11 +30,28 @@ class Pending:
         self.held: _Held | None = None
         self._background = -1, 0.0  # the first frame of some speech, and the level before it
 
+    @property
+    def rule(self) -> str | None:
+        """That by which the first pass has ended the speech."""
+        return self.watcher.endpointer.rule if self.watcher.endpointer else None
+
+    def over_talk(self, voice: NearerVoice, threshold: float, judge: Callable[[range], Verdict]) -> Verdict | None:
+        """The command of a voice that has risen over a television, unless the first pass must go on."""
+        start, now = self.watcher.start, self.watcher.frame
+        first = max(start, voice.start - self.settings.nearer_lead)
+        verdict = judge(range(first, now))
+        due, confidence = self._due(verdict, True), verdict.event.confidence
+        if first > start and verdict.first < first + self.settings.clear_pause // 2:
+            return None  # the same voice may have said more before
+        if now < due and (confidence >= PLAUSIBLE or not verdict.complete):
+            voice.tell_again(due)
+        return None if now < due or _failed(verdict, threshold) else verdict
+
     def decide(self, first: int, threshold: float, judge: Callable[[], Verdict]) -> Verdict | Wait:
         """The first pass's rules have ended the speech that began at `first`."""
         watcher, settings, now = self.watcher, self.settings, self.watcher.frame
         voice, can_wait = (watcher.first_voice, watcher.last_voice), not (self.lane.ended or watcher.exhausted)
-        background = bool(watcher.endpointer and watcher.endpointer.rule == "background")
+        background = self.rule == "background"
         faint = background and not self.lane.ended and now < voice[1] + settings.no_match_wait
         if can_wait and background and not self._as_before(first):
             return Wait(now + 1)
@@ -41,7 +59,7 @@ class Pending:
             return Wait(now + 1)
         if not (held := self.held) or (held.voice != voice and not (faint and self._still_holds(held, threshold))):
             held = self.held = _Held(None if faint else voice, now, judge())
-        until = self.due(held.verdict, faint)
+        until = self._due(held.verdict, faint)
         if faint and not self._heard_enough(held):
             until = now + settings.vad_slack if _failed(held.verdict, threshold) else max(until, now + 1)
             until = min(until, now + settings.no_match_wait)
@@ -49,7 +67,7 @@ class Pending:
             return Wait(until)
         return held.verdict
 
-    def due(self, verdict: Verdict, faint: bool) -> int:
+    def _due(self, verdict: Verdict, faint: bool) -> int:
         settings, wait = self.settings, self.waits[verdict.rule]
         if faint:
             return verdict.quiet_from + max(wait, settings.faint_wait) + settings.faint_heard
@@ -57,13 +75,13 @@ class Pending:
         return verdict.quiet_from + wait + round(grace) * (verdict.rule == "finished")
 
     def _heard_enough(self, held: _Held) -> bool:
-        return self.watcher.last_loud <= held.frame and held.frame >= self.due(held.verdict, True)
+        return self.watcher.last_loud <= held.frame and held.frame >= self._due(held.verdict, True)
 
     def _still_holds(self, held: _Held, threshold: float) -> bool:
         """While faint speech goes on. Talk is not worth judging again at every turn."""
         if _failed(held.verdict, threshold):
             return self._heard_enough(held) or self.watcher.frame < held.frame + self.settings.faint_wait
-        due = self.watcher.frame >= self.due(held.verdict, True)
+        due = self.watcher.frame >= self._due(held.verdict, True)
         return self._heard_enough(held) or (not due and self.watcher.last_loud <= held.frame)
 
     def _as_before(self, first: int) -> bool:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import softmax
 
 from rtasr.acoustic.layers import Layer
-from rtasr.acoustic.utterance import Convolution, UtteranceNetwork
+from rtasr.acoustic.utterance import UtteranceNetwork
 from rtasr.ext.acoustic.stages import HOP, NEIGHBOURS, PATCH, SPAN, SPECTRA
 from rtasr.storage import Array
 
@@ -20,7 +20,11 @@ Step = tuple[Array, Callable[[Array], Array]]
 
 class FloatNetwork:
     def __init__(self, stored: UtteranceNetwork) -> None:
-        self.stem, self._head, self._convolution = _floats(stored.stem), _floats(stored.head), stored.convolution
+        self.stem, self._head = _floats(stored.stem), _floats(stored.head)
+        self._convolved: Callable[[Array], Array] | None = None
+        if front := stored.convolution:
+            layers = map(_floats, (front.first, front.second, front.project))
+            self._convolved = partial(_convolved, front.places, *layers)
         self._stages: list[Callable[[Array], Step]] = []
         for block in stored.blocks:
             if one := block.attention:
@@ -30,8 +34,8 @@ class FloatNetwork:
     def forward(self, inputs: Array) -> Step:
         """The posteriors. The function takes the gradient of the head's outputs, and gives the stem's."""
         values, tape = _affine(inputs, self.stem), []
-        if self._convolution:
-            values += _convolved(self._convolution, inputs)
+        if self._convolved:
+            values += self._convolved(inputs)
         for stage in self._stages:
             added, back = stage(values)
             values = values + added
@@ -47,15 +51,15 @@ class FloatNetwork:
         return softmax(_affine(normed, self._head), axis=1), backward
 
 
-def _convolved(stored: Convolution, inputs: Array) -> Array:
+def _convolved(places: Array, first: Array, second: Array, project: Array, inputs: Array) -> Array:
     def patches(values: Array, size: int, hop: int) -> Array:
         padded = np.pad(values, [(0, 0), 2 * ((size - hop) // 2,), (0, 0)])
         return sliding_window_view(padded, size, axis=1)[:, ::hop].swapaxes(2, 3).reshape(-1, size * values.shape[2])
 
-    maps = _affine(patches(inputs.reshape(len(inputs), SPECTRA, -1).swapaxes(1, 2), PATCH, HOP), _floats(stored.first))
-    maps = np.maximum(maps.reshape(-1, *stored.places.shape) + stored.places, 0)
-    maps = np.maximum(_affine(patches(maps, NEIGHBOURS, 1), _floats(stored.second)), 0)
-    return _affine(maps.reshape(len(inputs), -1), _floats(stored.project))
+    maps = _affine(patches(inputs.reshape(len(inputs), SPECTRA, -1).swapaxes(1, 2), PATCH, HOP), first)
+    maps = np.maximum(maps.reshape(-1, *places.shape) + places, 0)
+    maps = np.maximum(_affine(patches(maps, NEIGHBOURS, 1), second), 0)
+    return _affine(maps.reshape(len(inputs), -1), project)
 
 
 def _attention(split: Array, merge: Array, heads: int, values: Array) -> Step:
