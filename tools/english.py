@@ -21,7 +21,7 @@ from rtasr.train.gmm.recipe import Recipe, Trainer
 CORPORA = ("librispeech", "commonvoice", "commonvoice_v1", "speechocean762", "an4", "arctic", "speech_commands")
 LABELLED = "commonvoice_labelled"  # by tools.label_speech; only the networks hear it
 HOME = ("home_noise", "music")
-SKIP_WORDS = ["please", "can you", "could you", "would you", "thanks", "thank you", "um", "uh", "er"]
+SKIP_WORDS = ["please", "can you", "could you", "would you", "thanks", "thank you", "um", "uh", "er", "ah"]
 WEAK_WORDS = ["a", "an", "the"]
 SUBSET_EVERY = 8
 SUBSET_RECIPE = Recipe(states=800, gaussians=8)

@@ -59,16 +59,30 @@ def skippable(searcher: Searcher, search: Viterbi, window: range, speech: Array)
     scorer = searcher.scorer
     with searcher.filler_cost(0):
         search.search(window.start, window.stop)
-        path, found = search.leading_path(), []
-        for word in map(HeardWord._make, searcher.verifier.words(searcher.environment, window.start, path, {})):
-            after = speech[word.end - window.start :][: 2 * PAUSE]
-            drawn_out = word.end - word.start >= DRAWN_OUT * (word.phones + 1)
-            clear = word.score > MEAN_PHONE * word.phones
-            if word.worst > WORST_PHONE and (
-                clear if word.phones > SHORT_PHONES else drawn_out or after.sum() <= PAUSE
-            ):
-                found.append(Excuse(word.start, scorer.path_costs(path, window.start, word.start, word.end)))
-        return found
+        path = search.leading_path()
+        words = map(HeardWord._make, searcher.verifier.words(searcher.environment, window.start, path, {}))
+        return [
+            Excuse(word.start, scorer.path_costs(path, window.start, word.start, word.end))
+            for word in _with_whole_hesitations([word for word in words if word.worst > WORST_PHONE])
+            if _is_clear(word, speech[word.end - window.start :])
+        ]
+
+
+def _with_whole_hesitations(words: Sequence[HeardWord]) -> list[HeardWord]:
+    """A vowel that drifts as it is held is read as several."""
+    found: list[HeardWord] = []
+    for word in words:
+        if found and found[-1].end == word.start and (phones := max(found[-1].phones, word.phones)) <= SHORT_PHONES:
+            found[-1] = found[-1]._replace(end=word.end, phones=phones)
+        else:
+            found.append(word)
+    return found
+
+
+def _is_clear(word: HeardWord, speech_after: Array) -> bool:
+    if word.phones > SHORT_PHONES:
+        return word.score > MEAN_PHONE * word.phones
+    return word.end - word.start >= DRAWN_OUT * (word.phones + 1) or speech_after[: 2 * PAUSE].sum() <= PAUSE
 
 
 def as_costs(excuses: Sequence[Excuse], window: range, handicap: float = HANDICAP) -> Array:
