@@ -22,13 +22,14 @@ from rtasr.confidence.classifier import Logistic
 from rtasr.confidence.fitting import Outcome, acceptance, fit_confidence
 from rtasr.storage import Array
 from rtasr.templates.confidence import CEPSTRAL, FOLDER, NETWORK, added
-from rtasr.train.corpus.augment import Augmenter
+from rtasr.train.corpus.augment import BANK_SECONDS, Augmenter
 from rtasr.train.corpus.shards import map_shards
 from tools import english
 
 Takes = dict[str, list[Array]]
 LEAST_TAKES = 4
 CLEAN_SHARE = 0.6
+MARGINS = 1.5, 0.8  # seconds, of what is not clean
 MOST_TESTED = 6  # words of each side
 # Added to the fit, and chosen on the Arabic words of docs/accuracy.md. The corpus's takes vary too much for the fit to
 # learn that the teacher's own voice must match more closely than another's.
@@ -107,8 +108,10 @@ def trials(
                 ("", random.choice([joined(joined(before, word), after), joined(before, word), joined(word, after)]))
             )
         dialogue = Recognizer(templates, model=model, threshold=1).dialogue
-        for name, samples in [*said, *(("", sentence) for sentence in random.sample(sentences, 2))]:
-            heard = samples if random.random() < CLEAN_SHARE else augmenter(np.pad(samples, RATE // 2)).samples
+        said += [("", np.concatenate(random.sample(sentences, 3))), ("", augmenter.voiceless_noise(10 * RATE) / 20)]
+        said += [("", augmenter.talker(BANK_SECONDS * RATE) / 30), ("", augmenter.tune(5 * RATE) / 20)]
+        for name, samples in said:
+            heard = samples if random.random() < CLEAN_SHARE else augmenter(samples, MARGINS).samples
             verdicts = dialogue.verdicts(heard)
             matches = [one for one in verdicts if one.event.text == name]
             outcomes += [Outcome(one.evidence, False) for one in verdicts if one.event.text != name]
@@ -130,9 +133,8 @@ def main() -> None:
     for one in corpus:
         everyone[one.text].append(one)
     jobs, talk = list(enumerate(repeated_words(corpus)))[:: args.every], read_corpus(args.corpora / "librispeech")
-    conditions = replace(
-        english.conditions(args.corpora), snr=(6, 25), noisy_share=1, room_share=0.15, speed_range=0.04
-    )
+    conditions = replace(english.home_conditions(args.corpora), at_home=True, snr=(6, 25), noisy_share=1)
+    conditions = replace(conditions, room_share=0.15, speed_range=0.04)
     augmenter = Augmenter(conditions, [one.audio() for one in talk[::100]], np.random.default_rng(0))
     with english.training(args):
         shared = everyone, talk, augmenter, args.model

@@ -62,16 +62,17 @@ cdef void add_mean(float[:, :, ::1] rows, const Py_ssize_t[::1] frames, int plac
 
 @cython.final
 cdef class UtteranceScorer(Scorer):
-    def __init__(self, Dense stem not None, list stages not None, Dense head not None, log_priors, stay):
+    def __init__(self, Dense stem not None, list stages not None, Dense head not None, log_priors, stay, Stage tap):
+        """`tap` is the stage after which `hear` gives the hidden values."""
         Scorer.__init__(self, stay, STEP, 0)
         cdef int channels = stem.outputs
         cdef Stage stage
         cdef bint fits = not channels % BLOCK and head.inputs == channels
         for stage in stages:
             fits &= stage.channels == channels and stage.inputs in (0, stem.inputs)
-        if not (fits and 2 < self.pdfs == head.outputs == len(log_priors)):
+        if not (fits and tap in stages and 2 < self.pdfs == head.outputs == len(log_priors)):
             raise ValueError("the second pass's network does not fit the rest of the model")
-        self.stem, self.stages, self.head, self.log_priors = stem, stages, head, log_priors
+        self.stem, self.stages, self.tap, self.head, self.log_priors = stem, stages, tap, head, log_priors
         self.offsets = log_priors + np.asarray(self.stay)
         self.forget()
 
@@ -83,7 +84,7 @@ cdef class UtteranceScorer(Scorer):
     def hear(self, const float[:, ::1] inputs, int64_t origin):
         """Runs the network on an utterance that starts at frame `origin`, a multiple of three.
 
-        Returns its last hidden layer, (steps, channels).
+        Returns the normed values at its tap, (steps, channels).
         """
         cdef int step, steps = inputs.shape[0], channels = self.stem.outputs
         if inputs.shape[1] != self.stem.inputs or not steps or origin % STEP:
@@ -94,12 +95,15 @@ cdef class UtteranceScorer(Scorer):
             room = max(room, stage.room(steps))
         cdef float[::1] scratch = np.empty(room, np.float32)
         cdef float[:, ::1] values = np.empty((steps, channels), np.float32)
+        cdef float[:, ::1] hidden = np.empty((steps, channels), np.float32)
         cdef float[:, ::1] outputs = np.empty((steps, self.head.width), np.float32)
         with nogil:
             self.stem.apply(&inputs[0, 0], inputs.shape[1], steps, &values[0, 0], channels, False, False)
         for stage in self.stages:
             with nogil:
                 stage.apply(inputs, values, &scratch[0])
+                if stage is self.tap:
+                    normed(values, &hidden[0, 0])
         with nogil:
             normed(values, &values[0, 0])
             self.head.apply(&values[0, 0], channels, steps, &outputs[0, 0], self.head.width, False, False)
@@ -107,7 +111,14 @@ cdef class UtteranceScorer(Scorer):
                 outputs[step, GARBAGE] = log_sum_exp(&outputs[step, GARBAGE + 1], self.pdfs - GARBAGE - 1, &scratch[0])
         self.outputs, self.origin = outputs, origin
         self.discard()
-        return values.base
+        return hidden.base
+
+    def posteriors(self):
+        """(steps, pdfs), of what it has heard."""
+        logits = self.outputs.base[:, :self.pdfs]
+        found = np.exp(logits - np.logaddexp(logits[:, SILENCE], logits[:, GARBAGE])[:, None])
+        found[:, GARBAGE] = 0
+        return found
 
     def hear_apart(self, const float[:, ::1] inputs):
         """Scores the last steps of what it has heard again, as an utterance of their own."""

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 from rtasr.acoustic.layers import Layer
 from rtasr.ext.acoustic import stages
 from rtasr.ext.acoustic.utterance import UtteranceScorer
-from rtasr.storage import Array, Caching, array
+from rtasr.storage import Array, Caching, array, require
+
+TAP_DEPTH = 0.75  # of the blocks; taught words are compared there, as the later ones force a sound into English
 
 
 @dataclass(eq=False, repr=False)
@@ -53,7 +56,10 @@ class UtteranceNetwork(Caching):
     convolution: Convolution | None = None
 
     def scorer(self, stay: Array) -> UtteranceScorer:
-        return UtteranceScorer(self.stem.dense, self._stages, self.head.dense, self.log_priors, stay)
+        require(bool(self.blocks), "the second pass's network has no blocks")
+        ends = [stage for stage in self._stages if isinstance(stage, stages.FeedForward)]
+        tap = ends[ceil(TAP_DEPTH * len(ends)) - 1]
+        return UtteranceScorer(self.stem.dense, self._stages, self.head.dense, self.log_priors, stay, tap)
 
     @cached_property
     def _stages(self) -> list[stages.Stage]:

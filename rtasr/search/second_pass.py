@@ -20,7 +20,7 @@ EDGE = 6  # frames of it that are searched, since a stop's closure sounds like n
 
 class NetworkPass(Searcher):
     own_scores = True
-    hidden: Array  # the last hidden layer of what it has heard, until `finish`
+    hidden: Array  # the values at the network's tap, of what it has heard, until `finish`
 
     def __init__(self, model: Model, lane: Lane, preset: str | None = None) -> None:
         stored = model.second_pass

@@ -1,4 +1,4 @@
-"""The close comparison on the second pass's last hidden layer, which tells words apart far better than voices."""
+"""The close comparison on a hidden layer of the second pass, which tells words apart far better than voices."""
 
 from collections.abc import Sequence
 from math import log, log1p
@@ -23,6 +23,7 @@ from rtasr.templates.space import MOST_BACKGROUND
 PENALTY = 0.05  # of a step off the diagonal
 NOISY_SNR = 15  # dB, of the version of each take for noisy rooms
 NOISY_ROOM = 5.7  # nats of the peak over the noise
+BURIED_SNR = 0.35  # about 8 dB; below it the noise that is added to the takes makes them all fit
 WORST_SPAN = 5  # steps
 RIVALS, PROPOSALS = 5, 2  # the network's best words, and the quick pass's, are also compared on cepstra
 VOICE_DISTANCES, CEPSTRAL_SHARES = (0.33, 0.47), (0.8, 0.1)  # cepstra count for less as the voice seems another's
@@ -140,11 +141,11 @@ class NetworkComparison:
             "length": log((end - first) * FRAMES_PER_STEP / 50),
             "left out": log1p(float(heard.speech[:first].sum() + heard.speech[end:].sum())),
             "speech": float(heard.speech[first:end].mean()),
+            "buried": max(1 - snr / BURIED_SNR, 0),
             "cepstral distance": log(cepstral[word] / 0.3),
             "cepstral odds": _cepstral_odds(second, word),
             "voice distortion": log(max(self.cepstral.distortion(range(start, stop)), 0.03) / 0.2),
         }
-        facts["voice by choice"] = (
-            facts["voice distortion"] * facts["choice"]
-        )  # beaten rivals vouch for a strange voice
+        # Beaten rivals vouch for a strange voice.
+        facts["voice by choice"] = facts["voice distortion"] * facts["choice"]
         return Match(words, float(along.mean()), gaps, start, stop, facts)

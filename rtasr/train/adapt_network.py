@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from rtasr.acoustic.layers import Layer
 from rtasr.acoustic.model import Model
@@ -55,8 +54,6 @@ def with_adapted_network(model: Model, utterances: Sequence[Utterance]) -> Model
 
 def _examples(model: Model, recordings: list[tuple[Array, str]], augmenter: Augmenter) -> Iterator[Example]:
     """Without end: the recordings in random order, some in fresh noise, each aligned by the network as it was."""
-    assert model.second_pass
-    head = model.second_pass.network.head.dense
     graphs = {text: transcript_graph(model, text) for _, text in recordings}
     while True:
         aligned = 0
@@ -66,7 +63,7 @@ def _examples(model: Model, recordings: list[tuple[Array, str]], augmenter: Augm
             heard = Recording(model, samples if clean else augmenter(samples).samples)
             if (path := best_path(graphs[text], heard.scorer, 0, heard.frames)) is not None:
                 pdfs = per_frame(path, path["pdfs"].astype("i4"), FRAMES_PER_STEP * len(heard.inputs))
-                targets = TRUST * softmax(head.run(heard.hidden), axis=1)
+                targets = TRUST * heard.scorer.posteriors()
                 targets[np.arange(len(targets)), pdfs[1::FRAMES_PER_STEP]] += 1 - TRUST
                 aligned += 1
                 yield Example(heard.inputs, targets)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.special import softmax
 
 from rtasr.search.second_pass import Recording
 from rtasr.train.neural.float_network import FloatNetwork
@@ -11,7 +10,7 @@ from tests.helpers import scene
 def test_the_float_network_agrees_with_the_kernel(model, said):
     stored, heard = model.second_pass.network, Recording(model, scene(0.1, *said, 0.1))
     posteriors, _ = FloatNetwork(stored).forward(heard.inputs)
-    differences = np.abs(posteriors - softmax(stored.head.dense.run(heard.hidden), axis=1)).sum(axis=1)
+    differences = np.abs(posteriors - heard.scorer.posteriors()).sum(axis=1)
     assert differences[posteriors[:, 0] < 0.5].mean() < 0.15
 
 

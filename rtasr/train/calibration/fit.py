@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # that people choose to wake a device with raise under half as many.
 FALSE_PER_KEYWORD_HOUR = 0.55
 LEAST_WRONG = 0.3  # wrong commands for each right one, at any length
+MOST_JOBS = 12  # of a shard each
 LEAST_KEYWORD_HOURS = 20  # to set that rate from
 
 
@@ -32,7 +33,7 @@ def calibrated(model: Model, work: Workspace, unreliable: Container[Path] = ()) 
     if not work.held_out:
         log.warning("nothing was held out, so the confidence is not calibrated")
         return model
-    jobs = [(shard, work.utterances(shard), seed) for shard in work.held_out[:4] for seed in range(3)]
+    jobs = [(shard, work.utterances(shard), seed) for seed in range(3) for shard in work.held_out][:MOST_JOBS]
     return with_confidence(
         model, add_up(map_shards("trials", run_trials, jobs, model, work.material.conditions, unreliable))
     )
