@@ -21,19 +21,11 @@ from tools.sound_server import CANCELLER, new_room
 LEVEL = 0.03  # root mean square of both talkers at the microphone
 PLAYED = 0.08  # of the device's speech as it is played, 22 dB under full scale
 HISS = 3e-4
-LEAST_JUMP = 0.005  # seconds
 LEAD, GAP = 30.0, 1.0  # seconds in which the canceller settles, and between wake words
 
 
 def levelled(clips: Sequence[Clip], gap: float) -> list[Array]:
     return [np.pad(one.samples * LEVEL / speech_power(one.samples) ** 0.5, (0, round(gap * RATE))) for one in clips]
-
-
-def echo_delays(played: Array, heard: Array) -> Array:
-    """In seconds, for each ten of them, by GCC-PHAT."""
-    count, size = min(len(played), len(heard)) // (10 * RATE), 10 * RATE
-    before, after = (np.fft.rfft(one[: count * size].reshape(count, size)) for one in (played, heard))
-    return np.fft.irfft(np.exp(1j * np.angle(after * before.conj()))).argmax(axis=1) / RATE
 
 
 def main() -> None:
@@ -57,8 +49,6 @@ def main() -> None:
         room.set_loudness(device[: 6 * RATE], LEVEL**2)
         room.cancel_echo(args.canceller)
         raw, cancelled = room.recorded({"room": user, "spoken": device}, "room.monitor", "heard")
-    jumps = np.count_nonzero(np.abs(np.diff(echo_delays(device, raw))) > LEAST_JUMP)
-    print(f"The echo's delay jumped {jumps} times. A busy machine does that, and the canceller must then learn anew.")
     for model in args.model or [None]:
         recognizer = rtasr.Recognizer(rtasr.Keywords(sorted({clip.text for clip in clips})), model=model)
         for name, samples in (("device silent", user), ("no canceller", raw), ("with the canceller", cancelled)):

@@ -17,11 +17,13 @@ from rtasr.audio.samples import RATE, resample
 from rtasr.storage import Array
 
 SERVER_RATE = 48000
-ECHO_DELAY_MS = 60  # from the loudspeaker's buffer to the microphone's
+# The loudspeaker's blocks, a third of the delay, must outlast the microphone's, as a sound card's buffers would see to.
+# Otherwise the canceller runs out of what was played, slips, and has to learn the room again.
+ECHO_DELAY_MS, CAPTURE_MS = 120, 20
 # The recipe in docs/raspberry-pi.md.
 CANCELLER = (
-    'rate=16000 channels=1 adjust_time=0 aec_method=speex aec_args="filter_size_ms=400 agc=0 '
-    'echo_suppress_attenuation=-60 echo_suppress_attenuation_active=-30 denoise=1 echo_suppress=1"'
+    'rate=16000 channels=1 adjust_time=0 aec_method=speex aec_args="filter_size_ms=600 agc=0 '
+    'echo_suppress_attenuation=-60 echo_suppress_attenuation_active=-45 denoise=1 echo_suppress=1"'
 )
 TRIAL_GAIN = 0.1  # so that nothing clips
 LONGEST_RESPONSE = RATE // 2
@@ -63,7 +65,7 @@ class Room:
 
     def recorded(self, played: Mapping[str, Array], *sources: str) -> list[Array]:
         """What the sources hear while each sink is played its samples."""
-        options = [f"--rate={RATE}", "--channels=1", "--file-format=wav", "--latency-msec=100"]
+        options = [f"--rate={RATE}", "--channels=1", "--file-format=wav", f"--latency-msec={CAPTURE_MS}"]
         files = [self.folder / f"from {source}.wav" for source in sources]
         recorders = [
             subprocess.Popen(["parec", f"--device={source}", *options, file], env=self.env)
