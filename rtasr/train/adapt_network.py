@@ -26,6 +26,9 @@ CONDITIONS = Conditions(snr=(8, 30), room_share=0.2, dry_share=1, speed_range=0.
 EPOCHS, BATCH, MOST_UPDATES = 8, 150, 600  # a batch is in steps
 CLEAN_SHARE = 0.6
 RATE = 1e-3  # Adam's, at first
+# This share of the recordings is also heard backwards, with no target but the network's own. Otherwise it learns that
+# whatever this voice says is one of the recorded words.
+BACKWARDS_SHARE = 0.5
 TRUST = 0.3  # the share of the network's own posteriors in the targets
 
 
@@ -67,6 +70,9 @@ def _examples(model: Model, recordings: list[tuple[Array, str]], augmenter: Augm
                 targets[np.arange(len(targets)), pdfs[1::FRAMES_PER_STEP]] += 1 - TRUST
                 aligned += 1
                 yield Example(heard.inputs, targets)
+            if augmenter.random.random() < BACKWARDS_SHARE:
+                other = Recording(model, samples[::-1].copy())
+                yield Example(other.inputs, other.scorer.posteriors())
         require(aligned, "no recording fits its transcript")
 
 
